@@ -1,0 +1,1 @@
+"""Watching and steering a crawl: progress, the status server and commands."""

@@ -1,0 +1,1 @@
+"""What to fetch next, and when. No Scrapy, no I/O; the caller supplies the time."""

@@ -1,0 +1,1 @@
+"""Where pages and reports go, besides Scrapy's feeds."""

@@ -1,0 +1,1 @@
+"""The larbin spider: seeds in, pages out."""

@@ -1,0 +1,1 @@
+"""Where a job is kept: one interface, with SQLite and Redis behind it."""
