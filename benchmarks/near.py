@@ -1,0 +1,125 @@
+"""Recall, wrong drops and cost of near-duplicate sketches on Debian's documentation.
+
+Uses the pages and the tuning split of benchmarks.content, or any folders of HTML named as arguments.
+Every page counts as distinct, so true copies within a folder count as wrong drops.
+"""
+
+import argparse
+import random
+import re
+import statistics
+import time
+from collections import Counter
+from pathlib import Path
+
+import turbohtml
+
+from benchmarks.content import SITES, pages
+from larbinpack.seen.near import Sketch
+
+WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+")
+MONTHS = ["January", "March", "June", "August", "November"]
+
+
+class Index:
+    def __init__(self) -> None:
+        self.urls: dict[str, str] = {}
+        self.sketches: dict[str, str] = {}
+
+    def match(self, sketch: Sketch, bands: list[str]) -> str | None:
+        candidates = dict.fromkeys(filter(None, map(self.urls.get, bands)))
+        return next((url for url in candidates if sketch.resembles(Sketch.decode(self.sketches[url]))), None)
+
+    def add(self, url: str, sketch: Sketch, bands: list[str]) -> None:
+        self.urls.update(dict.fromkeys(bands, url))
+        self.sketches[url] = sketch.encode()
+
+    def fill(self, count: int, rng: random.Random) -> None:
+        """Stand in for earlier pages with random entries of the real size."""
+        for number in range(count):
+            url = f"earlier/{number}"
+            self.urls.update((rng.randbytes(8).hex(), url) for _ in range(6))
+            self.sketches[url] = rng.randbytes(348).hex()
+
+
+def nonsense(rng: random.Random, words: int) -> str:
+    return " ".join(rng.randbytes(3).hex() for _ in range(words))
+
+
+def variant(html: str, date: int, advert: int, edit: bool = False, notice: int = 0) -> str:
+    """Put a date and a 20-word advert inside the content, with no class, id or role to name them."""
+    document = turbohtml.parse(html)
+    if edit:
+        rng = random.Random(html)
+        document.remove("script, style")
+        for node in list(document.descendants):
+            if isinstance(node, turbohtml.Text):
+                node.data = WORD.sub(lambda m: nonsense(rng, 1) if rng.random() < 0.02 else m[0], node.data)
+    if root := document.select_one("main, [role=main]") or document.select_one("body"):
+        rng = random.Random(advert)
+        root.insert_adjacent_html(
+            "beforeend",
+            f"<p>Updated {date + 1} {MONTHS[date]} {2020 + date}</p>"
+            f"<div><a href='https://ads.example/{advert}'>{nonsense(rng, 8)}</a> {nonsense(rng, 12)}</div>"
+            f"<p>{nonsense(rng, notice)}</p>",
+        )
+    return document.html
+
+
+def measure(site: str, htmls: list[str], index: Index) -> list[float]:
+    counts: Counter[str] = Counter()
+    seconds = []
+    kept = {}
+    for number, html in enumerate(htmls):
+        url, page = f"{site}/{number}", variant(html, 0, 0)
+        started = time.process_time()
+        if sketch := Sketch.of(page):
+            bands = sketch.bands(site)
+            if index.match(sketch, bands):
+                counts["dropped"] += 1
+            else:
+                index.add(url, sketch, bands)
+                kept[url] = html
+        else:
+            counts["unjudged"] += 1
+        seconds.append(time.process_time() - started)
+    changes = {
+        "date": (1, 0),
+        "advert": (0, 1),
+        "2% of words": (0, 0, True),
+        "20 added words with no link": (0, 0, False, 20),
+    }
+    for url, html in kept.items():
+        for kind, change in changes.items():
+            sketch = Sketch.of(variant(html, *change))
+            counts[kind] += sketch is not None and index.match(sketch, sketch.bands(site)) == url
+    recall = ", ".join(f"{kind} {counts[kind] / max(1, len(kept)):.1%}" for kind in changes)
+    print(
+        f"{site}, {len(htmls)} pages, {counts['unjudged']} too short | caught: {recall} | "
+        f"wrongly dropped {counts['dropped']} ({counts['dropped'] / len(htmls):.2%}) | "
+        f"{statistics.mean(seconds) * 1000:.2f} ms a page"
+    )
+    return seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--tuning", action="store_true", help="use the third of the pages meant for tuning")
+    parser.add_argument("--indexed", type=int, default=1_000_000, help="pages in the index at the start")
+    args = parser.parse_args()
+    index = Index()
+    index.fill(args.indexed, random.Random(0))
+    seconds = []
+    for folder in args.folders or [Path("/usr/share/doc", site[0]) for site in SITES.values()]:
+        seconds += measure(str(folder), list(pages(folder, args.tuning)), index)
+    milliseconds = [second * 1000 for second in seconds]
+    print(
+        f"CPU ms a page: mean {statistics.mean(milliseconds):.2f}, "
+        f"median {statistics.median(milliseconds):.2f}, "
+        f"99th percentile {statistics.quantiles(milliseconds, n=100)[-1]:.2f}"
+    )
+
+
+if __name__ == "__main__":
+    main()
