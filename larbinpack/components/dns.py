@@ -1,0 +1,98 @@
+"""Asynchronous name lookups, cached until they expire."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from contextlib import suppress
+from functools import cached_property
+from time import monotonic
+from typing import NamedTuple
+
+import aiodns
+from scrapy.exceptions import CannotResolveHostError
+from scrapy.settings import BaseSettings
+
+from larbinpack.urls.parse import is_address
+
+SHORTEST_TTL, LONGEST_TTL = 60.0, 3600.0
+FAILURE_TTL = 0.9  # just long enough for the request that was waiting to see it
+# So many queries may be under way, not counting those older than PATIENCE: hanging names hold up nobody.
+BURST, PATIENCE = 128, 0.1
+_NO_SUCH_NAME = {aiodns.error.ARES_ENOTFOUND, aiodns.error.ARES_ENODATA, aiodns.error.ARES_EBADNAME}
+
+
+class NoSuchName(Exception):
+    """The name does not exist, as opposed to a lookup that failed."""
+
+
+class Answer(NamedTuple):
+    expires: float
+    addresses: tuple[str, ...]
+    problem: str = ""
+    is_final: bool = False
+
+    def require(self, host: str) -> tuple[str, ...]:
+        if self.addresses:
+            return self.addresses
+        raise CannotResolveHostError(f"{host}: {self.problem}") from (NoSuchName() if self.is_final else None)
+
+
+class Resolver:
+    def __init__(self, settings: BaseSettings) -> None:
+        self._timeout = settings.getfloat("DNS_TIMEOUT")
+        self._capacity = max(1, settings.getint("DNSCACHE_SIZE"))
+        self._caches = settings.getbool("DNSCACHE_ENABLED")
+        self._answers: dict[str, Answer] = {}
+        self._asking: dict[str, asyncio.Task[Answer]] = {}
+        self._burst = asyncio.Semaphore(BURST)
+
+    def cached(self, host: str) -> Answer | None:
+        answer = self._answers.get(host)
+        return answer if answer and monotonic() < answer.expires else None
+
+    async def lookup(self, host: str) -> Answer:
+        if answer := self.cached(host):
+            return answer
+        if is_address(host):
+            return self._remember(host, Answer(float("inf"), (host,)))
+        if (task := self._asking.get(host)) is None:
+            task = self._asking[host] = asyncio.create_task(self._ask(host))
+        return await asyncio.shield(task)
+
+    async def close(self) -> None:
+        for task in self._asking.values():
+            task.cancel()
+        if channel := vars(self).pop("_channel", None):
+            await channel.close()
+
+    @cached_property
+    def _channel(self) -> aiodns.DNSResolver:
+        return aiodns.DNSResolver(timeout=1.0, tries=4)
+
+    async def _ask(self, host: str) -> Answer:
+        try:
+            async with self._burst:
+                query = self._channel.getaddrinfo(host, type=socket.SOCK_STREAM)
+                await asyncio.wait([query], timeout=PATIENCE)
+            async with asyncio.timeout(self._timeout or None):
+                nodes = (await query).nodes
+            addresses = tuple(dict.fromkeys(node.addr[0].decode() for node in nodes))
+            ttl = min(max(SHORTEST_TTL, min((node.ttl for node in nodes), default=0)), LONGEST_TTL)
+            answer = Answer(monotonic() + (ttl if self._caches else FAILURE_TTL), addresses, "no address")
+        except (aiodns.error.DNSError, TimeoutError, ValueError) as error:
+            code, problem = None, str(error) or "the lookup timed out"
+            with suppress(ValueError):
+                code, problem = error.args
+            final = code in _NO_SUCH_NAME or isinstance(error, ValueError)
+            answer = Answer(monotonic() + (SHORTEST_TTL if final else FAILURE_TTL), (), problem, final)
+        finally:
+            del self._asking[host]
+        return self._remember(host, answer)
+
+    def _remember(self, host: str, answer: Answer) -> Answer:
+        self._answers.pop(host, None)
+        if len(self._answers) >= self._capacity:
+            del self._answers[next(iter(self._answers))]
+        self._answers[host] = answer
+        return answer

@@ -1,0 +1,67 @@
+"""What can go wrong: with one URL, or with the whole job."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+from scrapy.exceptions import IgnoreRequest
+
+
+class JobError(Exception):
+    """The job cannot start or go on. The message is one line that names the cause."""
+
+
+class Reason(StrEnum):
+    """Why a URL gave no page. Each has a stat, ``larbin/error/<reason>``."""
+
+    NO_DNS = "no_dns"
+    NO_CONNECTION = "no_connection"
+    BAD_CERTIFICATE = "bad_certificate"
+    PRIVATE_ADDRESS = "private_address"
+    FORBIDDEN_ROBOTS = "forbidden_robots"
+    ROBOTS_UNAVAILABLE = "robots_unavailable"
+    SET_ASIDE = "set_aside"
+    TIMEOUT = "timeout"
+    EARLY_STOP = "early_stop"
+    BAD_TYPE = "bad_type"
+    TOO_BIG = "too_big"
+    BAD_REDIRECT = "bad_redirect"
+    HTTP_ERROR = "http_error"
+    IGNORED = "ignored"
+    CODE_ERROR = "code_error"
+    DUPLICATE = "duplicate"
+    OVER_BUDGET = "over_budget"
+    # Links refused for the reasons below are only counted, unless a redirect leads to them.
+    URL_DUP = "url_dup"
+    OUT_OF_SCOPE = "out_of_scope"
+    TOO_DEEP = "too_deep"
+    BAD_EXTENSION = "bad_extension"
+    TRAP = "trap"
+    FILTERED = "filtered"
+
+
+class FetchError(IgnoreRequest):
+    """A URL that gave no page, and why."""
+
+    def __init__(
+        self,
+        reason: Reason,
+        detail: str = "",
+        *,
+        url: str = "",
+        status: int | None = None,
+        referrer: str | None = None,
+        seed: str | None = None,
+        tag: str | None = None,
+    ) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+        self.url = url
+        self.status = status
+        self.referrer = referrer
+        self.seed = seed
+        self.tag = tag
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}" if self.detail else self.reason

@@ -1,0 +1,209 @@
+"""Every ``LARBIN_*`` setting, declared once with its type, default and meaning."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from os import PathLike, fspath
+from typing import Any, Self
+
+from scrapy.settings import BaseSettings
+
+from larbinpack.errors import JobError
+
+PREFIX = "LARBIN_"
+DEFAULT_FIELDS = (
+    *("url", "redirects", "status", "content_type", "fetched_at", "depth"),
+    *("referrer", "seed", "tag", "title", "noindex", "html"),
+)
+PAGE_FIELDS = (*DEFAULT_FIELDS, "text", "markdown", "links", "headers")
+BINARY_EXTENSIONS = """
+    7z aac apk avi avif bin bmp bz2 class css deb dmg doc docx eot epub exe flac flv gif gz ico iso jar
+    jpeg jpg js m4a m4v mkv mov mp3 mp4 mpeg mpg msi odp ods odt ogg otf pdf png ppt pptx ps rar rpm svg
+    swf tar tgz tif tiff ttf wasm wav webm webp whl wma wmv woff woff2 xls xlsx xz zip zst
+"""
+SESSION_AND_TRACKING = """
+    phpsessid jsessionid aspsessionid* cfid cftoken oscsid zenid sessionid session_id sessid
+    utm_* gclid gbraid wbraid dclid fbclid msclkid yclid twclid igshid mc_cid mc_eid _ga _gl _hsenc _hsmi
+"""
+
+Parser = Callable[[Any], Any]
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    return f"did you mean {difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]}?"
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str | int | PathLike):
+        raise ValueError("expected text")
+    return fspath(value) if isinstance(value, PathLike) else str(value)
+
+
+def flag(value: Any) -> bool:
+    return choice("true", "false", "1", "0", "yes", "no", "on", "off")(value) in {"true", "1", "yes", "on"}
+
+
+def number(kind: type[int | float], least: int = 0, most: float = math.inf) -> Parser:
+    def parse(value: Any) -> float:
+        try:
+            parsed = kind(str(value))
+        except ValueError:
+            parsed = math.nan
+        if not (least <= parsed <= most and math.isfinite(parsed)):
+            bounds = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
+            raise ValueError(f"expected a {'whole ' if kind is int else ''}number {bounds}")
+        return parsed
+
+    return parse
+
+
+def choice(*allowed: str) -> Parser:
+    def parse(value: Any) -> str:
+        if (word := str(value).strip().lower()) not in allowed:
+            raise ValueError(f"{word!r} is not one of {', '.join(allowed)}")
+        return word
+
+    return parse
+
+
+def words(each: Parser = str) -> Parser:
+    def parse(value: Any) -> tuple[str, ...]:
+        parts = value.replace(",", " ").split() if isinstance(value, str) else value
+        return tuple(dict.fromkeys(map(each, parts)))
+
+    return parse
+
+
+def extension(value: Any) -> str:
+    return "." + text(value).lower().lstrip(".")
+
+
+def pattern(flags: int = 0) -> Parser:
+    def parse(value: Any) -> re.Pattern[str]:
+        if isinstance(value, re.Pattern):
+            return value
+        source = value if isinstance(value, str) else "|".join(f"(?:{part})" for part in value)
+        try:
+            return re.compile(source, flags)
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from None
+
+    return parse
+
+
+def sources(value: Any) -> tuple[str, ...]:
+    return tuple(map(text, [value] if isinstance(value, str | PathLike) else value))
+
+
+def types_with_extensions(value: Any) -> dict[str, str]:
+    pairs = json.loads(value) if isinstance(value, str) else value
+    if not isinstance(pairs, Mapping):
+        raise ValueError('expected content types with their extensions, such as {"application/pdf": ".pdf"}')
+    return {text(kind).lower(): extension(suffix) for kind, suffix in pairs.items()}
+
+
+def option(parse: Parser, default: Any, meaning: str, *, argument: bool = False) -> Any:
+    """Declare a setting. With ``argument``, ``-a name=...`` is shorthand for it."""
+    return field(default=default, metadata={"parse": parse, "meaning": meaning, "argument": argument})
+
+
+def argument(parse: Parser, default: Any, meaning: str) -> Any:
+    return option(parse, default, meaning, argument=True)
+
+
+@dataclass(frozen=True, repr=False)  # some values hold passwords
+class Options:
+    """The checked settings of one crawl: ``options.ip_delay`` is ``LARBIN_IP_DELAY``."""
+
+    # What the larbin spider crawls
+    seeds: tuple[str, ...] = argument(sources, (), "URLs or host names, a file of them, or `-` for stdin")
+    url_column: str | None = argument(text, None, "Name or number of the seed file's URL column")
+    id_column: str | None = argument(text, None, "Name or number of the column that becomes `tag`")
+    scope: str = argument(
+        choice("site", "domain", "seeds", "web"), "site", "`site`, `domain`, `seeds` or `web`"
+    )
+    allow: re.Pattern[str] | None = argument(pattern(), None, "Follow only URLs that match this pattern")
+    deny: re.Pattern[str] | None = argument(pattern(), None, "Never follow URLs that match this pattern")
+    prefer: re.Pattern[str] | None = argument(
+        pattern(re.IGNORECASE), None, "Links whose URL or anchor text matches go first"
+    )
+    max_pages: int = argument(number(int), 0, "Pages per seed; 0 is no limit")
+    max_host_pages: int = option(number(int), 0, "Pages per host; 0 is no limit")
+    depth_in_site: int = option(number(int), 0, "Depth limit that restarts on each new host; 0 is no limit")
+    sitemaps: bool | None = option(
+        flag, None, "Read the sitemaps in a seed host's robots.txt; unset, only without a depth limit"
+    )
+    forbidden_extensions: tuple[str, ...] = option(
+        words(extension), words(extension)(BINARY_EXTENSIONS), "Links that end in these are not followed"
+    )
+    ignored_params: tuple[str, ...] = option(
+        words(), words()(SESSION_AND_TRACKING), "Query parameters that do not make a URL new"
+    )
+    max_repeats: int = option(
+        number(int), 3, "Times in a row that a path may repeat its segments; 0 is no limit"
+    )
+    images: bool = option(flag, False, "Follow `img` links and accept images")
+    any_type: bool = option(flag, False, "Accept every content type and extension")
+    specific: Mapping[str, str] | None = option(
+        types_with_extensions, None, "Content types to hunt for, each with its extension"
+    )
+
+    # What it writes
+    fields: tuple[str, ...] = argument(words(choice(*PAGE_FIELDS)), DEFAULT_FIELDS, "The fields of `Page`")
+    select: str | None = argument(text, None, "CSS selector of the content for `text` and `markdown`")
+    since: str | None = argument(text, None, "An earlier job: write only what is new, changed or gone")
+    audit: str | None = argument(text, None, "Check every link, and write the report to this CSV file")
+    seed_report: str | None = argument(text, None, "CSV file with one row for each row of the seeds")
+    failures: str | None = option(text, None, "JSON Lines file of failed URLs, with reason and referrer")
+    history: bool = option(flag, True, "Keep each URL's outcome in the job, for `since` and `why`")
+    specific_dir: str = option(text, "specific", "Folder for the files of `LARBIN_SPECIFIC`")
+
+    # Politeness
+    ip_delay: float | None = option(
+        number(float), None, "Seconds between requests to one address; unset, an eighth of the host's delay"
+    )
+    max_wait: float = option(
+        number(float), 300.0, "A host that asks for a longer wait, in seconds, is set aside"
+    )
+    bandwidth: int = option(number(int), 0, "Bytes per second for this process; 0 is no limit")
+
+    # Seen URLs and content
+    seen: str = option(choice("safe", "classic"), "safe", "The URL table: `safe` or `classic`")
+    dedup: str = option(
+        choice("exact", "near", "classic", "off"), "exact", "`exact`, `near`, `classic` or `off`"
+    )
+    dedup_fields: tuple[str, ...] = option(words(), (), "Compare a project's own items by these fields")
+    dedup_across_sites: bool = option(flag, False, "Compare content across sites, not within each")
+
+    # The frontier
+    frontier: str = option(choice("local", "redis"), "local", "`local` (SQLite) or `redis`")
+    job: str | None = option(text, None, "The crawl's name in Redis; unset, the spider's name")
+    ram_urls: int = option(number(int, 100), 100_000, "Queued requests held in RAM")
+    keep_open: bool = option(flag, False, "Wait for more input when there is no work")
+
+    @classmethod
+    def from_settings(cls, settings: BaseSettings) -> Self:
+        values = {}
+        for name in settings:
+            if not (isinstance(name, str) and name.upper().startswith(PREFIX)):
+                continue
+            if name not in DECLARED:
+                raise JobError(f"{name} is not a setting; {did_you_mean(name.upper(), DECLARED)}")
+            declared, value = DECLARED[name], settings[name]
+            # An empty value unsets a setting, but for a list that has a default it is the empty list.
+            if value is None or (value == "" and not isinstance(declared.default, tuple)):
+                continue
+            try:
+                values[declared.name] = declared.metadata["parse"](value)
+            except (TypeError, ValueError) as error:
+                raise JobError(f"{name} is wrong: {error}") from None
+        return cls(**values)
+
+
+DECLARED = {PREFIX + declared.name.upper(): declared for declared in fields(Options)}
+ARGUMENTS = {declared.name: name for name, declared in DECLARED.items() if declared.metadata["argument"]}

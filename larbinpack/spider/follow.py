@@ -1,0 +1,175 @@
+"""From the links on a page to the queue. This is the spider's hottest loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import repeat
+from typing import Any
+
+from larbinpack.components.job import Job
+from larbinpack.errors import Reason
+from larbinpack.frontier.shard import Offer
+from larbinpack.spider.link import CHECK, PRIVATE, SITEMAP, Link, NewLink
+from larbinpack.spider.sieve import TOO_DEEP, Refusal, Sieve
+from larbinpack.urls.key import variant
+from larbinpack.urls.parse import Base, host_of, normalize, split
+from larbinpack.urls.recent import RecentLinks, same_throughout_origin
+from larbinpack.urls.scope import Owner
+
+LinkFilter = Callable[[NewLink], NewLink | str | None]
+AFTER_LINKS = -1  # the priority of sitemaps and what they list
+_FILTERED = Refusal(Reason.FILTERED, "filter_link dropped it")
+_SEEN = f"larbin/error/{Reason.URL_DUP}"
+
+
+class Follower:
+    def __init__(self, job: Job, sieve: Sieve, link_filter: LinkFilter | None) -> None:
+        self._job, self.sieve, self._filter = job, sieve, link_filter
+        self._prefer, self._audits = job.options.prefer, bool(job.options.audit)
+        self.needs_texts = bool(link_filter or self._prefer)
+        self._recent = RecentLinks()
+        job.on_reset.append(self._forget)
+
+    def _forget(self) -> None:
+        self._recent = RecentLinks()
+
+    def follow(
+        self,
+        page: Link,
+        base: Base,
+        base_url: str,
+        hrefs: list[str],
+        texts: list[str] | None,
+        priority: int = 0,
+    ) -> None:
+        """Queue the new links among ``hrefs``. ``page.flags`` says whether they may be private."""
+        source = _Source(page, priority)
+        context = (
+            split(base_url)[0],
+            source.host,
+            page.root,
+            source.flags,
+            self.sieve.level(page.depth, page.site_depth),
+        )
+        # A filter may judge the same link differently on another page.
+        recent = set() if self._filter else self._recent.within(context)
+        resolve, consider, queued = base.resolve, self._consider, source.queued
+        pairs: Iterable[tuple[str, Any]] = zip(hrefs, texts or repeat(""), strict=False)
+        if texts and self._prefer:
+            # A URL is queued once, so its best anchor must come first.
+            pairs = sorted(pairs, key=lambda pair: not self._prefer.search(pair[1]))  # type: ignore[union-attr]
+        repeats = 0
+        for href, text in pairs:
+            if href in recent:
+                repeats += 1
+                continue
+            url = resolve(href)
+            if url in recent or url in queued:
+                repeats += 1
+            elif url and consider(source, url, text):
+                queued.add(url)
+                continue  # most links that are new never come again, and would only fill the cache
+            elif url:
+                recent.add(url)
+            if same_throughout_origin(href):
+                recent.add(href)
+        self._job.counts[_SEEN] += repeats
+
+    def _consider(self, source: _Source, url: str, text: str, filtered: NewLink | None = None) -> bool:
+        job, sieve = self._job, self.sieve
+        origin, path = split(url)
+        host = host_of(origin)
+        owner = sieve.judge(url, host, path, source.owner)
+        if type(owner) is Refusal:
+            return self._refuse(source, url, owner)
+        level, site_depth = None, source.site_depth if host == source.host else 0
+        if sieve.limits_depth:
+            if sieve.is_too_deep(source.depth, site_depth):
+                return self._refuse(source, url, TOO_DEEP)
+            level = sieve.level(source.depth, site_depth)
+        key, priority = job.keys.of_url(url), source.priority
+        if filtered:
+            priority = filtered.priority
+        elif self.needs_texts or sieve.wanted_extensions:
+            if priority == 0 and self._is_preferred(url, origin if host == source.host else "", text):
+                priority = 1
+            if self._filter and (level is not None or not job.has_seen(host, key)):
+                return self._ask_filter(
+                    source, NewLink(url, text, source.page.url, source.depth, source.page.tag, priority)
+                )
+        record = source.head(owner, site_depth) + url.encode()  # type: ignore[arg-type]
+        if job.offer(Offer(host, key, record, priority, priority > 0, level)):
+            return True
+        job.counts[_SEEN] += 1
+        return False
+
+    def _is_preferred(self, url: str, own_origin: str, text: str) -> bool:
+        if url.partition("?")[0].lower().endswith(self.sieve.wanted_extensions):
+            return True
+        if not (prefer := self._prefer):
+            return False
+        # On aboutus.com, "about" must not match every link.
+        return bool(prefer.search(text)) or any(
+            found.end() > len(own_origin) for found in prefer.finditer(url)
+        )
+
+    def _ask_filter(self, source: _Source, link: NewLink) -> bool:
+        assert self._filter
+        original = link.url
+        try:
+            answer = self._filter(link)
+        except Exception:
+            self._job.crawler.spider.logger.exception("filter_link failed on %s", original)  # type: ignore[union-attr]
+            return self._refuse(source, original, Refusal(Reason.CODE_ERROR, ""))
+        kept = replace(link, url=answer) if isinstance(answer, str) else answer
+        if kept is None or not (url := normalize(kept.url)):
+            return self._refuse(source, original, _FILTERED)
+        return self._consider(source, url, kept.text, kept)
+
+    def _refuse(self, source: _Source, url: str, refusal: Refusal) -> bool:
+        self._job.counts[f"larbin/error/{refusal.reason}"] += 1
+        if self._audits and not source.page.flags & SITEMAP:
+            self.check(source.page, url)
+        return False
+
+    def check(self, page: Link, url: str) -> None:
+        """For the audit: get the status of a URL that is not crawled."""
+        self.offer(Link(url, page.depth + 1, 0, page.url, *page.owner, CHECK | page.flags & PRIVATE))
+
+    def key_of(self, link: Link, url: str) -> int:
+        key = self._job.keys.of_url(url)
+        # A URL that was only checked may yet be found where it is to be crawled.
+        return variant(key, "check") if link.flags & CHECK else key
+
+    def offer(self, link: Link, priority: int = 0, **how: Any) -> bool:
+        """Queue a link that needs no sieving. ``how`` are further fields of the Offer."""
+        level = None if link.flags & (CHECK | SITEMAP) else self.sieve.level(link.depth, link.site_depth)
+        fields: dict[str, Any] = {
+            "key": self.key_of(link, link.url),
+            "urgent": priority > 0,
+            "level": level,
+        } | how
+        return self._job.offer(
+            Offer(host_of(split(link.url)[0]), record=link.record(), priority=priority, **fields)
+        )
+
+
+class _Source:
+    """A page, as its links need it."""
+
+    __slots__ = ("_heads", "depth", "flags", "host", "owner", "page", "priority", "queued", "site_depth")
+
+    def __init__(self, page: Link, priority: int) -> None:
+        self.page, self.priority, self.owner = page, priority, page.owner
+        self.host, self.flags = host_of(split(page.url)[0]), page.flags & PRIVATE
+        self.depth, self.site_depth = page.depth + 1, page.site_depth + 1
+        self.queued: set[str] = set()
+        self._heads: dict[tuple[Owner, int], bytes] = {}
+
+    def head(self, owner: Owner, site_depth: int) -> bytes:
+        """A link's record, up to its URL."""
+        if (head := self._heads.get((owner, site_depth))) is None:
+            link = Link("", self.depth, site_depth, self.page.url, *owner, self.flags)
+            head = self._heads[owner, site_depth] = link.record()
+        return head

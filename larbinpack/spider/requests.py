@@ -1,0 +1,74 @@
+"""Turn a link that is due into a Request."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from scrapy import Request, Spider
+
+from larbinpack.components.handler import ACCEPT, REACH, TO_DISK
+from larbinpack.components.job import Job
+from larbinpack.components.outcomes import LINK
+from larbinpack.components.robots import PATIENCE
+from larbinpack.spider import sitemaps
+from larbinpack.spider.link import CHECK, GUESS, PRIVATE, SEED, SITEMAP, Link
+from larbinpack.spider.redirects import cookie_header
+from larbinpack.urls.parse import host_of, split
+
+HTML_TYPES = ("text/html", "application/xhtml")
+SITEMAP_TYPES = ("text/", "application/xml", "application/rss", "application/atom", "application/rdf")
+GZIP_TYPES = ("application/gzip", "application/x-gzip")
+_may_be_sitemap = re.compile(r"\.(xml|gz|txt)(\?|$)|sitemap", re.IGNORECASE).search
+
+
+class RequestMaker:
+    def __init__(self, spider: Spider, job: Job, credentials: dict[str, bytes]) -> None:
+        options, settings = job.options, job.crawler.settings
+        self._callback, self._errback = spider.parse, spider.parse_failure  # type: ignore[attr-defined]
+        self._credentials = credentials
+        self._sends_referer = settings.getbool("REFERER_ENABLED")
+        self._sitemap_size = max(settings.getint("DOWNLOAD_MAXSIZE"), sitemaps.MAX_BYTES)
+        specific = tuple(options.specific or ())
+        self.page_types = (
+            ("",) if options.any_type else (*HTML_TYPES, *specific, *(["image/"] * options.images))
+        )
+        # The spider itself follows redirects and judges statuses. Its URLs are a browser's already.
+        self._meta: dict[str, Any] = {
+            "handle_httpstatus_all": True,
+            "verbatim_url": True,
+            ACCEPT: self.page_types,
+        }
+        if specific:
+            self._meta[TO_DISK] = (str(Path(options.specific_dir).absolute()), specific)
+
+    def make(self, link: Link, record: bytes, priority: int) -> Request:
+        meta = {**self._meta, LINK: record, "depth": link.depth, REACH: link.flags & PRIVATE}
+        if link.flags & CHECK:
+            meta |= {ACCEPT: (), PATIENCE: 1000}
+        elif link.flags & SITEMAP or (link.flags & SEED and _may_be_sitemap(link.url)):
+            meta |= {ACCEPT: ("",), "download_maxsize": self._sitemap_size}
+        elif link.flags & SEED:
+            meta[ACCEPT] = (*self.page_types, *SITEMAP_TYPES, *GZIP_TYPES)
+        if link.flags & GUESS:
+            meta[PATIENCE] = 0
+        request = Request(link.url, self._callback, meta=meta, priority=priority, errback=self._errback)
+        origin = split(link.url)[0]
+        if link.referrer and self._sends_referer:
+            # As browsers do: another origin learns only ours, and nothing over a downgrade to http.
+            theirs = split(link.referrer)[0]
+            if theirs == origin:
+                request.headers[b"Referer"] = link.referrer
+            elif origin.startswith("https") or not theirs.startswith("https"):
+                request.headers[b"Referer"] = theirs + "/"
+        if link.cookies and (cookies := cookie_header(link)):
+            request.headers[b"Cookie"] = cookies
+        if self._credentials and (secret := self._secret_for(origin)):
+            request.headers[b"Authorization"] = secret
+        return request
+
+    def _secret_for(self, origin: str) -> bytes | None:
+        host = host_of(origin)
+        upgraded = self._credentials.get(f"http://{host}") if origin == f"https://{host}" else None
+        return self._credentials.get(origin, upgraded)

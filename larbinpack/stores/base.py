@@ -1,0 +1,156 @@
+"""What a job needs of its store."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
+
+import orjson
+
+from larbinpack.errors import JobError
+from larbinpack.frontier.clock import ClockState
+from larbinpack.frontier.shard import Changes, Entry, Offer, Saved
+
+FORMAT = 1
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+
+
+class Outage(Exception):
+    """The store cannot be reached. The same call may be made again."""
+
+
+class Fenced(Exception):
+    """The store is not as this process left it: what is in RAM must be dropped."""
+
+
+@dataclass(slots=True)
+class Batch:
+    """One commit."""
+
+    shards: dict[int, Changes] = field(default_factory=dict)
+    mail: dict[int, list[Offer]] = field(default_factory=dict)  # for shards that others own
+    notes: dict[str, dict[str, bytes]] = field(default_factory=dict)  # by table and key
+    consumed: list[bytes] = field(default_factory=list)  # lines of input that are now queued
+
+
+class Head(NamedTuple):
+    clock: ClockState | None
+    entries: list[Entry]
+
+
+class Due(NamedTuple):
+    lanes: list[tuple[int, str]]  # with their shards
+    more_due: bool  # beyond the limit
+    any_live: bool  # lanes that are not set aside wait in the store, due or not
+
+
+class Store(ABC):
+    """Methods block. The event loop makes its calls through ``call``."""
+
+    shards = 1
+    durable = True
+    shared = False  # other processes write to it, so nothing in it may be unpickled
+    place: str  # for messages; holds no password
+
+    async def call(self, method: Callable[[*Args], T], *args: *Args) -> T:
+        return method(*args)
+
+    def shard_of(self, lane: str) -> int:
+        return 0
+
+    def may_send(self, shard: int) -> bool:
+        """Whether this process is sure to own the shard right now. Does not block."""
+        return True
+
+    @abstractmethod
+    def load(self, shard: int) -> Saved:
+        """Take up a shard. Lanes that were in RAM or set aside become due."""
+
+    @abstractmethod
+    def commit(self, batch: Batch) -> None:
+        """Store a batch so that, wherever this is cut short, nothing is removed before its sequel is in."""
+
+    @abstractmethod
+    def heads(self, wanted: Sequence[tuple[int, str, int]]) -> list[Head]:
+        """For each shard, lane and count: the stored clock and the first entries."""
+
+    @abstractmethod
+    def due(self, shards: Sequence[int], now: float, limit: int, with_aside: bool) -> Due:
+        """The lanes outside RAM whose time has come, longest waiting first."""
+
+    @abstractmethod
+    def recall(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
+        """Committed notes."""
+
+    @abstractmethod
+    def notes(self, table: str) -> Iterator[tuple[str, bytes]]:
+        """All committed notes of a table, in any order."""
+
+    @abstractmethod
+    def spend(self, budget: str, spender: str, limit: int) -> bool:
+        """Take one of a budget's places, unless all are taken. Asking again takes no second one."""
+
+    @abstractmethod
+    def refund(self, budget: str, spender: str) -> None: ...
+
+    @abstractmethod
+    def push_input(self, lines: Sequence[bytes]) -> None:
+        """Leave URLs, plain or as JSON, for the crawl to pick up."""
+
+    @abstractmethod
+    def read_input(self, limit: int) -> list[bytes]:
+        """The first lines of input. They stay until a batch names them as consumed."""
+
+    # For reports and commands; these need no shard to be taken up, and change nothing.
+
+    @abstractmethod
+    def lengths(self) -> list[int]:
+        """The lengths of the four queues."""
+
+    @abstractmethod
+    def lanes(self) -> Iterator[tuple[str, ClockState | None]]:
+        """Every lane that may hold entries."""
+
+    @abstractmethod
+    def entries(self, lane: str) -> Iterator[Entry]: ...
+
+    @abstractmethod
+    def logs(self, shard: int) -> dict[str, list[bytes]]:
+        """The stored form of a shard's seen tables."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def fact(self, key: str) -> Any:
+        """A note about the job as a whole, or None."""
+        (value,) = self.recall("job", [key])
+        return value and orjson.loads(value)
+
+    def set_facts(self, facts: Mapping[str, Any]) -> None:
+        self.commit(Batch(notes={"job": {key: orjson.dumps(value) for key, value in facts.items()}}))
+
+    def check_format(self, version: int) -> None:
+        if version > FORMAT:
+            raise JobError(
+                f"{self.place} is in format {version}, and this larbinpack reads up to {FORMAT}: upgrade it"
+            )
+
+
+def pack_clock(state: ClockState) -> bytes:
+    return orjson.dumps(tuple(state))
+
+
+def unpack_clock(data: bytes | None) -> ClockState | None:
+    return ClockState(*orjson.loads(data)) if data else None
+
+
+def count_by_queue(entries: Mapping[str, list[Entry]]) -> list[int]:
+    counts = [0, 0, 0, 0]
+    for lane in entries.values():
+        for entry in lane:
+            counts[entry.queue] += 1
+    return counts
