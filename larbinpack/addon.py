@@ -17,8 +17,11 @@ from larbinpack.components.job import Job
 from larbinpack.components.link_spider import LinkSpider
 from larbinpack.components.outcomes import Outcomes
 from larbinpack.components.private.command import running_command
+from larbinpack.console.install import install_console
 from larbinpack.errors import JobError
 from larbinpack.options import ARGUMENTS, Options, flag, number
+from larbinpack.outputs.install import install_outputs
+from larbinpack.outputs.reports import install_reports
 
 logger = logging.getLogger("larbinpack")
 
@@ -150,6 +153,9 @@ class Addon:
         if spider and getattr(load_object(settings["SCHEDULER"]), "runs_larbin_job", False):
             Feeds.of(crawler)
             Outcomes.of(crawler)
+            install_outputs(crawler)
+            install_reports(crawler)
+            install_console(crawler)
 
 
 def _adopt_arguments(spider: LinkSpider, settings: BaseSettings) -> None:

@@ -161,7 +161,28 @@ class Options:
     seed_report: str | None = argument(text, None, "CSV file with one row for each row of the seeds")
     failures: str | None = option(text, None, "JSON Lines file of failed URLs, with reason and referrer")
     history: bool = option(flag, True, "Keep each URL's outcome in the job, for `since` and `why`")
+
+    # Outputs besides Scrapy's feeds
+    save_dir: str | None = option(text, None, "Folder for larbin's simple save: numbered files and an index")
+    mirror_dir: str | None = option(text, None, "Folder for larbin's mirror: one file for each URL's path")
     specific_dir: str = option(text, "specific", "Folder for the files of `LARBIN_SPECIFIC`")
+    size_stats: bool = option(flag, False, "Keep larbin's statistics of page sizes")
+    warc_dir: str | None = option(text, None, "Folder for WARC files")
+    warc_size: int = option(number(int, 1), 1_000_000_000, "Bytes after which a new WARC file is begun")
+    mongo_url: str | None = option(text, None, "MongoDB to store items in: `mongodb://host/database`")
+    mongo_collection: str | None = option(text, None, "Its collection; unset, the spider's name")
+    elastic_url: str | None = option(
+        text, None, "Elasticsearch or OpenSearch index: `https://host:9200/index`"
+    )
+    elastic_api_key: str | None = option(text, None, "Its API key, in place of a password in the URL")
+    elastic_ca: str | None = option(text, None, "File of the certificates to trust for it")
+    item_key: tuple[str, ...] = option(words(), (), "Fields that identify a project's own item in a database")
+
+    # Watching
+    progress: bool = option(flag, True, "Show progress: live in a terminal, else as periodic lines")
+    status_port: int | None = option(number(int, 0, 65535), None, "Port of the status server; 0 picks one")
+    status_host: str = option(text, "127.0.0.1", "Its address; any but loopback needs a token")
+    status_token: str | None = option(text, None, "The token that it asks for")
 
     # Politeness
     ip_delay: float | None = option(

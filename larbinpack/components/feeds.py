@@ -294,7 +294,7 @@ class Feeds:
         if spool and not self._job.failure:
             spool.close()
         if any(name.startswith("feedexport/failed_count") for name in self._crawler.stats.get_stats()):
-            self._crawler.stats.set_value("finish_reason_error", True)
+            self._job.exits_with_error = True
 
 
 _EXPORTER = "scrapy.extensions.feedexport.FeedExporter"

@@ -74,6 +74,7 @@ class Job:
         self.counts: defaultdict[str, int] = defaultdict(int)  # added to the stats at each commit
         self.activity = 0  # rises with every request that is queued, mailed or acknowledged
         self.failure: str | None = None
+        self.exits_with_error = False
         self.outage: str | None = None
         self.tests_seen = True  # False when the project has a dupefilter of its own
         self.keeps_history = self.store.durable and self.options.history
@@ -268,7 +269,7 @@ class Job:
         logger.error(
             "Stopping: %s", self.failure, exc_info=None if isinstance(error, JobError | OSError) else error
         )
-        self.crawler.stats.set_value("finish_reason_error", True)
+        self.exits_with_error = True
         self.stop_fast("job_error", error=True)
 
     def stop_fast(self, reason: str, *, error: bool = False) -> None:

@@ -90,6 +90,8 @@ class Lifetime:
         except (JobError, OSError) as error:
             job.fail(error)
         finally:
+            if job.exits_with_error:
+                self._crawler.stats.set_value("finish_reason_error", True)
             if job.is_scheduled:
                 await job.crew.leave()
             job.cancel_tasks()

@@ -372,6 +372,6 @@ class LarbinSpider(LinkSpider):
             self.logger.info("Output: %s", figures)
         if finished and (why := await self._history.why_all_failed()):
             self.logger.error("Every seed failed: %s", why)
-            self.crawler.stats.set_value("finish_reason_error", True)
+            self.job.exits_with_error = True
         if self._refresh:
             self._refresh.close()

@@ -37,6 +37,7 @@ class RequestMaker:
         # The spider itself follows redirects and judges statuses. Its URLs are a browser's already.
         self._meta: dict[str, Any] = {
             "handle_httpstatus_all": True,
+            "dont_redirect": True,
             "verbatim_url": True,
             ACCEPT: self.page_types,
         }

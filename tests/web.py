@@ -1,0 +1,141 @@
+"""A real web server on loopback for the tests. Every ``*.localhost`` name reaches it."""
+
+import contextlib
+import socket
+import struct
+import threading
+import time
+from dataclasses import dataclass, field
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
+
+HANG_UP = 0
+
+
+@dataclass
+class Reply:
+    body: bytes | str = b""
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    wait: float = 0  # before the first byte
+    drip: float | None = None  # repeat the body at this interval, without end
+    close: bool = False  # afterwards, and without saying so
+
+
+@dataclass
+class Hit:
+    time: float
+    method: str
+    host: str
+    path: str
+    headers: Message
+    body: bytes
+
+
+def page(title, *links, head="", text=""):
+    anchors = "".join(f'<a href="{link}">more</a>' for link in links)
+    return f"<!doctype html><head>{head}<title>{title}</title></head><body><p>{title} {text}</p>{anchors}"
+
+
+def moved(to, status=302, **headers):
+    return Reply(
+        status=status, headers={"Location": to, **{k.replace("_", "-"): v for k, v in headers.items()}}
+    )
+
+
+def in_turn(*replies):
+    """Answer with each reply once, and then with the last for ever."""
+    remaining = list(replies)
+    return lambda hit: remaining.pop(0) if len(remaining) > 1 else remaining[0]
+
+
+class Web:
+    """``web["/path"]`` or ``web["name/path"]`` is HTML, a Reply, or a function from a Hit to either."""
+
+    def __init__(self, tls=None):
+        self.routes, self.hits = {}, []
+        self.otherwise = Reply("not found", 404)
+        self.scheme = "https" if tls else "http"
+        self.stopped = threading.Event()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.web = self
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, True, do_handshake_on_connect=False)
+        self.port = self._server.server_address[1]
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def __setitem__(self, route, reply):
+        self.routes[route] = reply
+
+    def url(self, path="/", host="site"):
+        return f"{self.scheme}://{host}.localhost:{self.port}{path}"
+
+    def tree(self, size, host="site", text=""):
+        """Pages /, /1, /2, ... in which each is linked from one other. Returns their URLs."""
+        paths = ["/", *(f"/{n}" for n in range(1, size))]
+        for n, path in enumerate(paths):
+            self[host + path] = page(f"{host} {n}", *paths[2 * n + 1 : 2 * n + 3], text=text)
+        return {self.url(path, host) for path in paths}
+
+    def asked(self, host=None):
+        """The paths asked for, in order, without robots.txt."""
+        return [hit.path for hit in self.hits if hit.path != "/robots.txt" and host in (None, hit.host)]
+
+    def gaps(self, host=None):
+        return [b - a for a, b in pairwise(hit.time for hit in self.hits if host in (None, hit.host))]
+
+    def reply(self, hit):
+        self.hits.append(hit)
+        reply = self.routes.get(hit.host + hit.path, self.routes.get(hit.path, self.otherwise))
+        reply = reply(hit) if callable(reply) else reply
+        return reply if isinstance(reply, Reply) else Reply(reply)
+
+    def stop(self):
+        self.stopped.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 1024
+
+    def handle_error(self, request, client_address):
+        """Crawlers hang up, and are killed."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def answer(self):
+        web, arrived = self.server.web, time.monotonic()
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        host = self.headers.get("Host", "").rpartition(":")[0].removesuffix(".localhost")
+        reply = web.reply(Hit(arrived, self.command, host, self.path, self.headers, body))
+        web.stopped.wait(reply.wait)
+        if reply.status == HANG_UP:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.close_connection = True
+            return
+        data = reply.body.encode() if isinstance(reply.body, str) else reply.body
+        headers = {"Content-Type": "text/html; charset=utf-8"}
+        if reply.drip is None:
+            headers["Content-Length"] = len(data)
+        headers |= reply.headers
+        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items() if value is not None)
+        self.wfile.write(
+            f"HTTP/1.1 {reply.status} -\r\n{lines}\r\n".encode() + data * (self.command != "HEAD")
+        )
+        with contextlib.suppress(OSError):
+            while reply.drip is not None and not web.stopped.wait(reply.drip):
+                self.wfile.write(data)
+        self.close_connection |= reply.close or headers.get("Content-Length") != len(data)
+
+    do_GET = do_POST = do_HEAD = answer
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
