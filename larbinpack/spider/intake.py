@@ -29,6 +29,7 @@ ROWS = "rows"  # the table of notes that the seed report is made from
 SLICE = 2000
 MOST_UNCOMMITTED = 20_000
 MOST_WARNINGS = 100
+SEEDS_REMEMBERED = 1000
 LONGEST_INPUT = 8192
 
 
@@ -75,7 +76,8 @@ class Intake:
         self._job, self._follower, self._sources = job, follower, sources
         self.credentials: dict[str, bytes] = {}  # by origin; they stay in RAM
         self.on_seed: Callable[[str], None] = lambda url: None
-        self._bad_rows = 0
+        self._bad_rows = self._seed_count = 0
+        self._first_seeds: list[tuple[str | None, ...]] = []
 
     async def read_seeds(self) -> None:
         job, uncommitted = self._job, 0
@@ -84,6 +86,8 @@ class Intake:
             while batch := await _in_daemon_thread(rows) if source.may_block else list(islice(rows, SLICE)):
                 for row in batch:
                     self._take_row(source, number, row)
+                if not uncommitted:
+                    self._remember_seeds()
                 job.wake()
                 uncommitted += len(batch)
                 if uncommitted >= MOST_UNCOMMITTED and len(batch) == SLICE:
@@ -91,6 +95,13 @@ class Intake:
                     with suppress(Fenced):  # the seeds are then read again
                         await job.committed()
                 await asyncio.sleep(0)
+        self._remember_seeds()
+
+    def _remember_seeds(self) -> None:
+        """For ``scrapy larbin why``. A worker that joins without seeds leaves the note as it is."""
+        if self._first_seeds:
+            self._job.note("job", "seeds", self._first_seeds)
+            self._job.note("job", "seed_count", self._seed_count)
 
     def _take_row(self, source: Source, number: int, row: Row) -> None:
         job, seed = self._job, parse_seed(row.text)
@@ -137,6 +148,9 @@ class Intake:
             seed.url, given.depth, given.depth, None, seed.url, given.tag, scope.root_of(seed.url), flags
         )
         scope.add(link.owner)
+        self._seed_count += 1
+        if self._seed_count <= SEEDS_REMEMBERED:
+            self._first_seeds.append(tuple(link.owner))
         self.on_seed(seed.url)
         return self._follower.offer(link, given.priority, force=given.force)
 

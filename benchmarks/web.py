@@ -1,0 +1,136 @@
+"""The web that the benchmarks crawl, served over HTTP, HTTPS and DNS. Each page is a function of its URL.
+
+lab.py starts this inside a network namespace that has only loopback.
+"""
+
+import asyncio
+import gzip
+import json
+import random
+import socket
+import ssl
+import struct
+import sys
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+
+@dataclass
+class Shape:
+    hosts: int = 300
+    pages: int = 1_000_000  # on each host
+    kilobytes: int = 45
+    children: int = 8  # new links on a page; the menu and the popular links come on top
+    latency: float = 0.05
+    scheme: str = "http"
+    gzip: bool = False
+    folder: str | None = None  # serve real files instead
+    certificate: str | None = None
+
+    def seeds(self, count):
+        return [f"{self.scheme}://h{n}.test/" for n in range(min(count, self.hosts))]
+
+
+class Site:
+    def __init__(self, shape):
+        self.shape, rng = shape, random.Random(0)
+        words = ["".join(rng.choices("aeioulnrstdgkmp", k=rng.randint(2, 10))) for _ in range(5000)]
+
+        def prose(count):
+            return " ".join(rng.choices(words, k=count))
+
+        self.sections = [
+            f'<section class="card wide"><h2>{prose(4)}</h2><p>{prose(60)} <b>{prose(2)}</b> &mdash; {prose(45)}'
+            f'</p><ol><li class="point">{prose(12)}</li><li><i>{prose(12)}</i></li></ol></section>\n'
+            for _ in range(2000)
+        ]
+
+    @staticmethod
+    def path(n):
+        return (
+            "/" if n == 0 else f"/item?n={n}&view=full" if n % 6 == 0 else f"/topics/{n % 9}/article-{n}.html"
+        )
+
+    def body(self, host, path):
+        shape = self.shape
+        if path == "/robots.txt":
+            return b"User-agent: *\nDisallow: /account/\nDisallow: /*&sort=\n"
+        if shape.folder:
+            file = Path(shape.folder, unquote(path.partition("?")[0]).lstrip("/"))
+            file = file / "index.html" if file.is_dir() else file
+            return file.read_bytes() if file.suffix == ".html" and file.is_file() else None
+        n = int("".join(filter(str.isdigit, path.rpartition("/")[2])) or 0)
+        rng, first = random.Random(f"{host} {n}"), shape.children * n + 1
+        numbers = [*range(first, min(first + shape.children, shape.pages)), *range(min(45, shape.pages))]
+        numbers += [int(rng.paretovariate(0.6)) % shape.pages for _ in range(min(28, shape.pages))]
+        links = [f"{'../..' if n % 6 and k % 4 == 0 else ''}{self.path(k)}" for k in numbers]
+        links += [f"{shape.scheme}://h{rng.randrange(shape.hosts)}.test/" for _ in range(5)]
+        links += ["/account/", "#content", "mailto:editor@example.test"]
+        anchors = "".join(
+            f'<li><a class="link" href="{link.replace("&", "&amp;")}">More</a></li>' for link in links
+        )
+        text = "".join(rng.choices(self.sections, k=max(0, shape.kilobytes - 6)))
+        head = f'<!doctype html><html><head><meta charset="utf-8"><title>{host} {n}</title></head>'
+        return f"{head}<body><nav><ul>{anchors}</ul></nav><main>{text}</main></body></html>".encode()
+
+
+class Http(asyncio.Protocol):
+    def __init__(self, site):
+        self.site = site
+
+    def connection_made(self, transport):
+        self.transport, self.received = transport, b""
+
+    def data_received(self, data):
+        self.received += data
+        if not self.received.endswith(b"\r\n\r\n"):
+            return
+        request, self.received = self.received.decode(), b""
+        host = request.lower().partition("\nhost: ")[2].partition("\r")[0]
+        body, extra = self.site.body(host, request.split(" ", 2)[1]), ""
+        status, body = ("404 Not Found", b"") if body is None else ("200 OK", body)
+        if self.site.shape.gzip:
+            body, extra = gzip.compress(body, 1), "Content-Encoding: gzip\r\n"
+        head = f"HTTP/1.1 {status}\r\nContent-Type: text/html; charset=utf-8\r\nServer: bench\r\n{extra}"
+        reply = f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
+        asyncio.get_running_loop().call_later(self.site.shape.latency, self.send, reply)
+
+    def send(self, reply):
+        if not self.transport.is_closing():
+            self.transport.write(reply)
+
+
+class Dns(asyncio.DatagramProtocol):
+    """Gives each name an address of its own in 127.0.0.0/8."""
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def datagram_received(self, query, peer):
+        end = query.index(b"\0", 12) + 5
+        question, answer = query[12:end], b""
+        if question.endswith(b"\0\1\0\1"):
+            address = 0x7F010000 + zlib.crc32(question.lower()) % 0xFD0000
+            answer = struct.pack(">HHHIHI", 0xC00C, 1, 1, 3600, 4, address)
+        self.transport.sendto(
+            query[:2] + struct.pack(">5H", 0x8180, 1, bool(answer), 0, 0) + question + answer, peer
+        )
+
+
+async def serve(shape):
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("this server runs only where loopback is the only network")
+    loop, site, tls = asyncio.get_running_loop(), Site(shape), None
+    if shape.certificate:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(shape.certificate)
+    await loop.create_datagram_endpoint(Dns, local_addr=("127.0.0.1", 53))
+    await loop.create_server(lambda: Http(site), "0.0.0.0", 443 if tls else 80, ssl=tls, backlog=4096)
+    print("ready", flush=True)
+    await asyncio.sleep(3600)
+
+
+if __name__ == "__main__":
+    asyncio.run(serve(Shape(**json.loads(sys.argv[1]))))
