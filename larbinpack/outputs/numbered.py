@@ -1,0 +1,137 @@
+"""Larbin's numbered files: ``d00000/f00000`` to ``f01999``, with an ``index`` in each folder."""
+
+from __future__ import annotations
+
+import fcntl
+import shutil
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from typing import IO
+
+from scrapy import Request, signals
+
+from larbinpack.components.client.download import FILE
+from larbinpack.components.job import Job
+from larbinpack.components.lines import mend
+from larbinpack.components.tickets import current_ticket, when_acknowledged
+from larbinpack.outputs.base import Fetched, Output, try_lock, writable_folder
+from larbinpack.spider.pages import content_type
+
+FILES_PER_FOLDER = 2000
+INDEX = "index"
+
+
+def numbered_folders(root: Path) -> list[Path]:
+    return sorted(path for path in root.glob("d?????") if path.name[1:].isdecimal())
+
+
+def listed_files(folder: Path) -> Iterator[tuple[str, Path]]:
+    """The URL and file of each whole line of a folder's index, the latest first."""
+    files = {path.stem.partition(".")[0]: path for path in folder.iterdir()}
+    for line in reversed((folder / INDEX).read_bytes().split(b"\n")[:-1]):
+        number, url = line.decode(errors="replace").split(maxsplit=1)
+        name = f"f{int(number):05}"
+        yield url, files.get(name, folder / name)
+
+
+class NumberedFiles(Output):
+    """Whoever holds the lock on an index owns its folder, so several crawls can share the root."""
+
+    gap = " "  # between the number and the URL
+
+    def __init__(self, job: Job, root: str) -> None:
+        super().__init__(job)
+        self._root = writable_folder(root)
+        self._index: IO[bytes] | None = None
+        self._folder, self._number = self._root, 0
+
+    async def open(self) -> None:
+        self._root.mkdir(parents=True, exist_ok=True)
+
+    def _save(self, page: Fetched, suffix: str = "") -> None:
+        if not self._index or self._number >= FILES_PER_FOLDER:
+            self._release()
+            self._index = self._claim_folder()
+        self._put(page, self._folder / f"f{self._number:05}{suffix}")
+        self._index.write(f"{self._number:4}{self.gap}{page.url}\n".encode())
+        self._index.flush()  # at once, so that a kill leaves at most one file unlisted
+        self._number += 1
+
+    def _put(self, page: Fetched, path: Path) -> None:
+        page.copy_to(path)
+
+    def _claim_folder(self) -> IO[bytes]:
+        last = max((int(path.name[1:]) for path in numbered_folders(self._root)), default=0)
+        for folder in (self._root / f"d{number:05}" for number in count(last)):
+            folder.mkdir(exist_ok=True)
+            index = (folder / INDEX).open("ab")
+            if try_lock(index):
+                mend(folder / INDEX, torn=True)
+                self._folder, self._number = folder, (folder / INDEX).read_bytes().count(b"\n")
+                if self._number < FILES_PER_FOLDER:
+                    break
+            index.close()
+        for unlisted in folder.glob(f"f{self._number:05}*"):
+            unlisted.unlink()
+        return index
+
+    def _release(self) -> None:
+        index, self._index = self._index, None
+        if index:
+            index.close()
+
+    async def close(self) -> None:
+        self._release()
+
+
+class SimpleSave(NumberedFiles):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job, job.options.save_dir or "")
+
+    async def write_page(self, page: Fetched) -> None:
+        self._save(page)
+
+
+class SpecificSearch(NumberedFiles):
+    """Keeps the wanted types, which the download handler has streamed to ``incoming-*`` files."""
+
+    gap = "  "
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job, job.options.specific_dir)
+        self._suffixes = job.options.specific or {}
+
+    async def open(self) -> None:
+        await super().open()
+        self._presence = (self._root / ".lock").open("ab")
+        self._sweep_if_alone()
+        fcntl.flock(self._presence, fcntl.LOCK_SH)
+        self.job.crawler.signals.connect(self._downloaded, signals.response_downloaded)
+
+    def _sweep_if_alone(self) -> None:
+        if try_lock(self._presence):
+            for leftover in self._root.glob("incoming-*"):
+                leftover.unlink(missing_ok=True)
+
+    def _downloaded(self, request: Request) -> None:
+        ticket = current_ticket.get()
+        if ticket and ticket.request is request and (file := request.meta.get(FILE)):
+            when_acknowledged(lambda _: Path(file).unlink(missing_ok=True))  # unless it was moved
+
+    async def write_page(self, page: Fetched) -> None:
+        kind = content_type(page.response).lower()
+        if matches := [prefix for prefix in self._suffixes if kind.startswith(prefix)]:
+            self._save(page, self._suffixes[max(matches, key=len)])
+
+    def _put(self, page: Fetched, path: Path) -> None:
+        if page.file:
+            page.file = page.file.replace(path)
+            shutil.copymode(path.with_name(INDEX), path)  # a temporary file is private
+        else:
+            page.copy_to(path)
+
+    async def close(self) -> None:
+        with self._presence:
+            self._sweep_if_alone()
+        await super().close()

@@ -1,0 +1,202 @@
+"""WARC 1.1 files. One is named ``*.warc.gz.open``, and locked, until it is complete."""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import json
+import os
+import time
+import zlib
+from base64 import b32encode
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from http.client import responses
+from pathlib import Path
+from typing import IO, Any
+from uuid import uuid4
+
+from larbinpack.components.job import Job
+from larbinpack.components.link_spider import LINK
+from larbinpack.outputs.base import Fetched, Output, missing_extra, try_lock, writable_folder
+from larbinpack.spider.link import Link
+
+try:
+    from warcio.archiveiterator import WARCIterator
+    from warcio.statusandheaders import StatusAndHeaders
+    from warcio.warcwriter import WARCWriter
+except ImportError:
+    raise missing_extra("WARC", "warc") from None
+
+UNFINISHED = ".open"
+PROVENANCE = "Larbin-Link"  # an extension field: how the crawl came to the page, as JSON
+ORIGINALS, LENGTHS = "warc originals", "warc lengths"  # tables of notes
+COMPRESSION = 4  # warcio's own gzip is fixed at 9, which is several times slower
+TRUNCATED = {"dataloss": "disconnect", "download_stopped": "unspecified"}
+BLOCK = 1 << 16
+
+
+class Warc(Output):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._folder = writable_folder(job.options.warc_dir or "")
+        self._writer = WARCWriter(None, gzip=False, warc_version="1.1")
+        self._file: IO[bytes] | None = None
+        self._run, self._serial = uuid4().hex[:8], 0
+        self._is_torn = False
+
+    async def open(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for path in self._folder.glob(f"larbin-*.warc.gz{UNFINISHED}"):
+            (known,) = await self.job.recall(LENGTHS, [path.name])
+            with suppress(FileNotFoundError):  # its writer has just finished it
+                _recover(path, known or 0)
+
+    async def write_page(self, page: Fetched) -> None:
+        self._write_response(page, _digest(page))
+
+    async def write_duplicate(self, page: Fetched) -> None:
+        (original,) = await self.job.recall(ORIGINALS, [digest := _digest(page)])
+        if not original:  # it is only nearly the same, which a revisit record cannot say
+            self._write_response(page, digest)
+            return
+        url, date, record_id = original
+        fields = _fields(page) | {"WARC-Refers-To": record_id}
+        self._write(self._writer.create_revisit_record(page.url, digest, url, date, _head(page), fields))
+
+    def _write_response(self, page: Fetched, digest: str) -> None:
+        fields = _fields(page) | {"WARC-Payload-Digest": digest}
+        with page.open() as body:
+            record = self._writer.create_warc_record(
+                page.url, "response", body, page.size, warc_headers_dict=fields, http_headers=_head(page)
+            )
+            self._write(record)
+        header = record.rec_headers
+        self.job.note(ORIGINALS, digest, [page.url, header["WARC-Date"], header["WARC-Record-ID"]])
+
+    def _write(self, record: Any) -> None:
+        file = self._file or self._begin_file()
+        self._append(file, record)
+        if file.tell() >= self.job.options.warc_size:
+            self._end_file()
+
+    def _append(self, file: IO[bytes], record: Any) -> None:
+        self._is_torn = True
+        with gzip.GzipFile("", "wb", COMPRESSION, file, mtime=0) as self._writer.out:
+            self._writer.write_record(record)
+        self._is_torn = False
+
+    def _begin_file(self) -> IO[bytes]:
+        name = f"larbin-{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-{self._run}-{self._serial:05}.warc.gz"
+        self._serial += 1
+        self._file = file = (self._folder / (name + UNFINISHED)).open("xb")
+        try_lock(file)
+        info = {
+            "software": "larbinpack",
+            "format": "WARC File Format 1.1",
+            "robots": "obey" if self.job.crawler.settings.getbool("ROBOTSTXT_OBEY") else "ignore",
+            "http-header-user-agent": self.job.crawler.settings["USER_AGENT"],
+        }
+        self._append(file, self._writer.create_warcinfo_record(name, info))
+        file.flush()  # only an empty file is never recovered
+        return file
+
+    def _end_file(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            with file:
+                file.flush()
+                if not self._is_torn:  # else the next run mends it
+                    _finish(Path(file.name))
+
+    async def flush(self) -> None:
+        if self._file and not self._is_torn:
+            self._file.flush()
+            self.job.note(LENGTHS, Path(self._file.name).name, self._file.tell())
+
+    async def close(self) -> None:
+        self._end_file()
+
+
+class _Head(StatusAndHeaders):  # type: ignore[misc]
+    def to_ascii_bytes(self, filter_func: Any = None) -> Any:
+        """Keep the server's bytes, which warcio would percent-encode."""
+        return self.to_bytes(filter_func, "latin-1")
+
+
+def _head(page: Fetched) -> _Head:
+    """The HTTP head, made to describe the body as it is stored. Scrapy has seen to Content-Encoding."""
+    response = page.response
+    headers = [
+        (name.decode("latin-1"), b" ".join(value.splitlines()).decode("latin-1"))
+        for name, values in response.headers.items()
+        if name not in (b"Content-Length", b"Transfer-Encoding")
+        for value in values
+    ]
+    status = f"{response.status} {responses.get(response.status, 'Unknown')}"
+    protocol = "HTTP/1.0" if response.protocol == "HTTP/1.0" else "HTTP/1.1"
+    return _Head(status, [*headers, ("Content-Length", str(page.size))], protocol)
+
+
+def _fields(page: Fetched) -> dict[str, str]:
+    response = page.response
+    fields = {}
+    for flag in TRUNCATED.keys() & response.flags:
+        fields["WARC-Truncated"] = TRUNCATED[flag]
+    if response.ip_address:
+        fields["WARC-IP-Address"] = str(response.ip_address)
+    if LINK in response.meta:
+        link = Link.from_record(response.meta[LINK])
+        names = ("depth", "referrer", "seed", "tag", "redirects")
+        fields[PROVENANCE] = json.dumps({name: getattr(link, name) for name in names})
+    return fields
+
+
+def _digest(page: Fetched) -> str:
+    with page.open() as body:
+        return "sha1:" + b32encode(hashlib.file_digest(body, "sha1").digest()).decode()
+
+
+def _finish(path: Path) -> None:
+    path.rename(path.with_suffix(""))
+
+
+def _recover(path: Path, known: int) -> None:
+    """Complete a killed crawl's file. Its first ``known`` bytes are whole records, and need no reading."""
+    with path.open("r+b") as file:
+        size = os.fstat(file.fileno()).st_size
+        if not (size and try_lock(file)):  # an empty file may be about to be locked
+            return
+        if end := _end_of_records(file, known if known <= size else 0):
+            file.truncate(end)
+            _finish(path)
+        else:
+            path.unlink()
+
+
+def _end_of_records(file: IO[bytes], end: int) -> int:
+    with suppress(zlib.error):
+        while True:
+            file.seek(end)
+            member = zlib.decompressobj(wbits=31)
+            while not member.eof and (block := file.read(BLOCK)):
+                member.decompress(block)
+            if not member.eof:
+                break
+            end = file.tell() - len(member.unused_data)
+    return end
+
+
+def whole_responses(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any, bytes]]:
+    """The URL, record and decoded body of each wanted response with a status of success."""
+    with path.open("rb") as file:
+        for record in WARCIterator(file):
+            head, url = record.http_headers, record.rec_headers["WARC-Target-URI"]
+            is_page = record.rec_type == "response" and head and head.get_statuscode().startswith("2")
+            body = record.content_stream().read() if is_page and wanted(url) else None
+            while record.raw_stream.read(BLOCK):
+                pass
+            if record.raw_stream.limit:  # warcio itself takes a short record for a whole one
+                raise EOFError("its last record is cut short")
+            if body is not None:
+                yield url, record, body
