@@ -1,0 +1,1 @@
+"""The subcommands of ``scrapy larbin``."""
