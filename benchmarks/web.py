@@ -42,7 +42,7 @@ class Site:
             return " ".join(rng.choices(words, k=count))
 
         self.sections = [
-            f'<section class="card wide"><h2>{prose(4)}</h2><p>{prose(60)} <b>{prose(2)}</b> &mdash; {prose(45)}'
+            f'<section class="card"><h2>{prose(4)}</h2><p>{prose(60)} <b>{prose(2)}</b> &mdash; {prose(45)}'
             f'</p><ol><li class="point">{prose(12)}</li><li><i>{prose(12)}</i></li></ol></section>\n'
             for _ in range(2000)
         ]

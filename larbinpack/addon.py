@@ -22,6 +22,7 @@ from larbinpack.errors import JobError
 from larbinpack.options import ARGUMENTS, Options, flag, number
 from larbinpack.outputs.install import install_outputs
 from larbinpack.outputs.reports import install_reports
+from larbinpack.stores.base import Outage
 
 logger = logging.getLogger("larbinpack")
 
@@ -48,9 +49,16 @@ FOR_THE_LARBIN_SPIDER: dict[str, Any] = {
     "DOWNLOAD_VERIFY_CERTIFICATES": True,
     "FEED_EXPORT_ENCODING": "utf-8",
     "LOG_LEVEL": "INFO",
-    "METAREFRESH_ENABLED": True,
+    "REMOTE_CONTROL_ENABLED": False,
+    "TELNETCONSOLE_ENABLED": False,
     "RETRY_GIVE_UP_LOG_LEVEL": "DEBUG",
     "USER_AGENT": "larbinpack/0.1 (larbin)",
+}
+IMPORTED_FOR_NOTHING = {
+    "EXTENSIONS": {
+        "REMOTE_CONTROL_ENABLED": "scrapy.extensions.remote_control.RemoteControl",
+        "TELNETCONSOLE_ENABLED": "scrapy.extensions.telnet.TelnetConsole",
+    },
 }
 # Ours make way for any that the project names itself.
 EXPORTERS = {
@@ -104,12 +112,12 @@ class Addon:
                 )
             self._configure(settings)
             self._check(settings)
-        except JobError as error:
+        except (JobError, Outage) as error:
             if job := vars(self._crawler).get("larbinpack", {}).get(Job):
                 job.store.close()
             if command:
                 raise SystemExit(f"larbinpack: {error}") from None
-            raise
+            raise JobError(str(error)) from None
 
     def _configure(self, settings: BaseSettings) -> None:
         spider = self._crawler.spider
@@ -117,6 +125,7 @@ class Addon:
         if isinstance(spider, LinkSpider):
             _adopt_arguments(spider, settings)
             settings.setdict(FOR_THE_LARBIN_SPIDER, "addon")
+            _skip_idle_work(settings)
         _check_scrapy_settings(settings)
         options = Options.from_settings(settings)
 
@@ -153,9 +162,22 @@ class Addon:
         if spider and getattr(load_object(settings["SCHEDULER"]), "runs_larbin_job", False):
             Feeds.of(crawler)
             Outcomes.of(crawler)
-            install_outputs(crawler)
-            install_reports(crawler)
-            install_console(crawler)
+            if running_command() not in TRIAL_COMMANDS:
+                install_outputs(crawler)
+                install_reports(crawler)
+                install_console(crawler)
+
+
+def _skip_idle_work(settings: BaseSettings) -> None:
+    """Scrapy imports components that are switched off, and makes log records that nobody will see."""
+    for name, switches in IMPORTED_FOR_NOTHING.items():
+        off = {path: None for switch, path in switches.items() if not settings.getbool(switch)}
+        settings.set(name, off | settings.getdict(name), settings.getpriority(name) or 0)
+    if running_command() and settings["LOG_LEVEL"] not in ("DEBUG", logging.DEBUG):
+        levels = dict.fromkeys(["scrapy.core.engine", "scrapy.core.scraper"], "INFO")
+        settings.set(
+            "LOG_LEVELS", levels | settings.getdict("LOG_LEVELS"), settings.getpriority("LOG_LEVELS") or 0
+        )
 
 
 def _adopt_arguments(spider: LinkSpider, settings: BaseSettings) -> None:

@@ -111,7 +111,7 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         web, arrived = self.server.web, time.monotonic()
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        host = self.headers.get("Host", "").rpartition(":")[0].removesuffix(".localhost")
+        host = self.headers.get("Host", "").partition(":")[0].removesuffix(".localhost")
         reply = web.reply(Hit(arrived, self.command, host, self.path, self.headers, body))
         web.stopped.wait(reply.wait)
         if reply.status == HANG_UP:

@@ -59,6 +59,7 @@ class Lifetime:
         await self.cycle.stop()
         try:
             await self.cycle.commit([])
+            self.cycle.publish_stats()
             if not job.failure:
                 if isinstance(spider, LinkSpider):
                     await spider.conclude(reason == "finished")

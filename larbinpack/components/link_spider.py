@@ -9,6 +9,8 @@ from scrapy import Request, Spider
 
 from larbinpack.errors import FetchError
 
+LINK = "larbin_link"  # meta: the record that a request was made from
+
 
 class LinkSpider(Spider):
     """A link stays a few bytes until it is due, and only then becomes a Request.

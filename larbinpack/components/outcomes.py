@@ -15,12 +15,11 @@ from larbinpack.components.failures import explain
 from larbinpack.components.hosts import one_per_crawler
 from larbinpack.components.job import Job
 from larbinpack.components.lines import check_writable, mend
-from larbinpack.components.link_spider import LinkSpider
+from larbinpack.components.link_spider import LINK, LinkSpider
 from larbinpack.errors import FetchError, Reason
 from larbinpack.urls.parse import without_credentials
 
 HISTORY = "urls"  # the table of notes, by each URL's canonical spelling
-LINK = "larbin_link"  # meta: the record of the larbin spider's link
 
 
 class Outcomes:

@@ -17,8 +17,7 @@ from scrapy.http import HtmlResponse, Response
 from larbinpack.components.hosts import options_of
 from larbinpack.components.job import Job
 from larbinpack.components.lifetime import Lifetime
-from larbinpack.components.link_spider import LinkSpider
-from larbinpack.components.outcomes import LINK
+from larbinpack.components.link_spider import LINK, LinkSpider
 from larbinpack.components.page import Page
 from larbinpack.components.tickets import current_ticket, when_acknowledged
 from larbinpack.errors import FetchError, Reason

@@ -13,6 +13,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
+from larbinpack.components.client.download import FILE_SIZE
 from larbinpack.components.failures import UNREACHABLE, explain
 from larbinpack.components.hosts import Hosts, now, options_of
 from larbinpack.components.private.engine import is_closing
@@ -85,7 +86,7 @@ class PolitenessMiddleware:
     def process_response(self, request: Request, response: Response) -> Response:
         outcome = outcome_of(response.status)
         pause = retry_after(response) if outcome is Outcome.BUSY else None
-        self.end_turn(request, outcome, pause, len(response.body) + request.meta.get("larbin_file_size", 0))
+        self.end_turn(request, outcome, pause, len(response.body) + request.meta.get(FILE_SIZE, 0))
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:

@@ -14,10 +14,12 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, NotConfigured
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
+from scrapy.settings import BaseSettings
 
+from larbinpack.components.client.download import FIRST_BYTES
 from larbinpack.components.dns import NoSuchName
 from larbinpack.components.failures import explain
-from larbinpack.components.handler import FIRST_BYTES, REACH, reach_from
+from larbinpack.components.handler import REACH, reach_from
 from larbinpack.components.hosts import Hosts, now, one_per_crawler
 from larbinpack.components.politeness import OWNED, Withdrawn
 from larbinpack.components.private.slots import slot_name
@@ -63,7 +65,7 @@ class RobotsBook:
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, self._hosts, settings = crawler, Hosts.of(crawler), crawler.settings
-        self._tokens = robots.product_tokens(settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or "")
+        self._tokens = agents_of(settings)
         self._tries = max(2, settings.getint("RETRY_TIMES") + 1)
         self._known: OrderedDict[str, _Known] = OrderedDict()
         self._size = 0
@@ -184,6 +186,11 @@ class RobotsBook:
             self._size -= _size_of(self._known.popitem(last=False)[1].rules)
         known = self._known[origin] = _Known(rules, expires)
         return known
+
+
+def agents_of(settings: BaseSettings) -> frozenset[str]:
+    """The names that we answer to, in robots.txt and in meta robots."""
+    return robots.product_tokens(settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"] or "")
 
 
 def stored_rules(note: dict[str, Any]) -> Rules:

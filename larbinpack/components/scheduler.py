@@ -50,6 +50,7 @@ class FourQueueScheduler(BaseScheduler):
     def __init__(self, crawler: Crawler) -> None:
         self.crawler, self.job = crawler, Job.of(crawler)
         self.vet: Callable[[Request], Awaitable[None]] | None = None
+        self.counts = self.job.counts
         self._feeds = Feeds.of(crawler)
         self._lifetime = Lifetime.of(crawler)
         self._cycle = self._lifetime.cycle

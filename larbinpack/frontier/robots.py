@@ -120,7 +120,7 @@ class _Group:
 def _lines(body: bytes) -> Iterator[tuple[str, bytes]]:
     if len(body) > MAX_BYTES:
         body = body[:MAX_BYTES].rpartition(b"\n")[0] or body[:MAX_BYTES]  # half a rule would say more
-    encoding = frostwork.detect_encoding(body)
+    encoding = frostwork.detect_encoding(body + b"\n")
     # A rule in a legacy encoding may mean its own bytes or the UTF-8 that links to it are sent in.
     readings: Iterable[bytes] = dict.fromkeys(
         [body, html_to_unicode(f"charset={encoding}", body)[1].encode()]

@@ -22,6 +22,7 @@ from larbinpack.spider.link import GUESS, PRIVATE, SEED, Link
 from larbinpack.spider.seeds import Row, Seed, Source, parse_seed
 from larbinpack.stores.base import Fenced
 from larbinpack.urls.parse import split, without_credentials
+from larbinpack.urls.scope import Owner
 
 logger = logging.getLogger("larbinpack")
 
@@ -76,8 +77,10 @@ class Intake:
         self._job, self._follower, self._sources = job, follower, sources
         self.credentials: dict[str, bytes] = {}  # by origin; they stay in RAM
         self.on_seed: Callable[[str], None] = lambda url: None
-        self._bad_rows = self._seed_count = 0
-        self._first_seeds: list[tuple[str | None, ...]] = []
+        self._bad_rows = 0
+        self._remembered = {Owner(*owner): None for owner in job.store.fact("seeds") or ()}
+        self._has_more_seeds, self._has_news = job.store.fact("seed_count") == SEEDS_REMEMBERED + 1, False
+        job.before_commit.append(self._note_seeds)
 
     async def read_seeds(self) -> None:
         job, uncommitted = self._job, 0
@@ -86,8 +89,6 @@ class Intake:
             while batch := await _in_daemon_thread(rows) if source.may_block else list(islice(rows, SLICE)):
                 for row in batch:
                     self._take_row(source, number, row)
-                if not uncommitted:
-                    self._remember_seeds()
                 job.wake()
                 uncommitted += len(batch)
                 if uncommitted >= MOST_UNCOMMITTED and len(batch) == SLICE:
@@ -95,13 +96,6 @@ class Intake:
                     with suppress(Fenced):  # the seeds are then read again
                         await job.committed()
                 await asyncio.sleep(0)
-        self._remember_seeds()
-
-    def _remember_seeds(self) -> None:
-        """For ``scrapy larbin why``. A worker that joins without seeds leaves the note as it is."""
-        if self._first_seeds:
-            self._job.note("job", "seeds", self._first_seeds)
-            self._job.note("job", "seed_count", self._seed_count)
 
     def _take_row(self, source: Source, number: int, row: Row) -> None:
         job, seed = self._job, parse_seed(row.text)
@@ -148,11 +142,22 @@ class Intake:
             seed.url, given.depth, given.depth, None, seed.url, given.tag, scope.root_of(seed.url), flags
         )
         scope.add(link.owner)
-        self._seed_count += 1
-        if self._seed_count <= SEEDS_REMEMBERED:
-            self._first_seeds.append(tuple(link.owner))
+        self._remember(link.owner)
         self.on_seed(seed.url)
         return self._follower.offer(link, given.priority, force=given.force)
+
+    def _remember(self, owner: Owner) -> None:
+        """Keep the first seeds in the job, for ``scrapy larbin why``."""
+        if not (self._has_more_seeds or owner in self._remembered):
+            self._has_more_seeds, self._has_news = len(self._remembered) == SEEDS_REMEMBERED, True
+            if not self._has_more_seeds:
+                self._remembered[owner] = None
+
+    def _note_seeds(self) -> None:
+        if self._has_news:
+            self._has_news = False
+            self._job.note("job", "seeds", list(map(tuple, self._remembered)))
+            self._job.note("job", "seed_count", len(self._remembered) + self._has_more_seeds)
 
 
 async def _in_daemon_thread(rows: Iterator[Row]) -> list[Row]:

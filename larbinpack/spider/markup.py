@@ -31,6 +31,11 @@ class Markup(NamedTuple):
     directives: list[str]  # of <meta name="robots">
     refresh: tuple[float, str] | None
 
+    def add_link(self, href: str, text: str) -> None:
+        self.hrefs.append(href)
+        if self.texts is not None:
+            self.texts.append(text)
+
 
 class Reader:
     def __init__(self, agents: frozenset[str], *, texts: bool = False, resources: bool = False) -> None:
@@ -83,7 +88,7 @@ def _scan(
 
 
 _ANCHORS = frostwork.Page().many(
-    "anchors", "//a | //area", {"href": "::attr(href)", "text": ("::text", "join", ""), "rel": "::attr(rel)"}
+    "anchors", ":is(a, area)", {"href": "::attr(href)", "text": ("::text", "join", ""), "rel": "::attr(rel)"}
 )
 
 
@@ -94,7 +99,7 @@ def _plan(agents: tuple[str, ...], texts: bool, resources: bool) -> frostwork.Pa
     plan = plan.field_all("robots", ", ".join(f'meta[name="{name}" i]::attr(content)' for name in names))
     if texts:
         parts: Any = {"href": "::attr(href)", "text": ("::text", "join", ""), "alt": "::attr(alt)"}
-        plan = plan.many("anchors", "//a | //area", parts).field_all(
+        plan = plan.many("anchors", ":is(a, area)", parts).field_all(
             "frames", "frame::attr(src), iframe::attr(src)"
         )
     else:

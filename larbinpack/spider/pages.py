@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from scrapy.http import HtmlResponse, Response, TextResponse
 
-from larbinpack.components.handler import FILE
+from larbinpack.components.client.download import FILE
 from larbinpack.components.page import Page
 from larbinpack.errors import JobError
 from larbinpack.options import Options

@@ -17,6 +17,7 @@ from larbinpack.urls.key import variant
 from larbinpack.urls.parse import domain_of, host_of, is_address, split
 
 MOST_COOKIES = 30
+TEMPORARY = {302, 303, 307}
 WRONG_GUESS = {Reason.NO_DNS, Reason.NO_CONNECTION, Reason.TIMEOUT, Reason.EARLY_STOP, Reason.BAD_CERTIFICATE}
 
 
@@ -25,13 +26,17 @@ class Redirects:
         self._job, self._follower, settings = job, follower, job.crawler.settings
         self._most = settings.getint("REDIRECT_MAX_TIMES") if settings.getbool("REDIRECT_ENABLED") else 0
         self._priority = settings.getint("REDIRECT_PRIORITY_ADJUST")
+        self._unanswered: set[int] = set()  # the targets of temporary redirects that are still queued
 
     def follow(self, link: Link, response: Response, target: str) -> FetchError | None:
         """Queue the target of a redirect, or say why the chain ends here."""
         job, follower, status = self._job, self._follower, response.status
         hops = [*link.hops, Hop(link.url, status, link.again)]
         if len(link.redirects) >= self._most:
-            return FetchError(Reason.BAD_REDIRECT, f"more than {self._most} redirects", status=status)
+            entered_at = (link.redirects or [link.url])[0]
+            return FetchError(
+                Reason.BAD_REDIRECT, f"more than {self._most} redirects", url=entered_at, status=status
+            )
         origin, path = split(target)
         host, from_host = host_of(origin), host_of(split(link.url)[0])
         cookies = _with_cookies(link.cookies, response, from_host)
@@ -57,19 +62,29 @@ class Redirects:
         )
         priority = (response.request.priority if response.request else 0) + self._priority
         urgent = bool(ticket and ticket.entry.queue < Queue.DISK)
-        if earlier := next((hop for hop in hops if follower.key_of(link, hop.url) == key), None):
-            moved.again = earlier.again
-            follower.offer(moved, priority, urgent=urgent, key=None)
-            return None
         # A seen URL is asked again if it hands out cookies, or redirects straight back: a loop to report.
         job.mark_seen(from_host, variant(source, key))
         if response.headers.get(b"Set-Cookie"):
             job.mark_seen(from_host, variant(source, "cookie"))
-        if not follower.offer(
+        if earlier := next((hop for hop in hops if follower.key_of(link, hop.url) == key), None):
+            moved.again = earlier.again
+            follower.offer(moved, priority, urgent=urgent, key=None)
+            return None
+        if follower.offer(
             moved, priority, urgent=urgent, passes=(variant(key, source), variant(key, "cookie"))
         ):
+            if status in TEMPORARY and job.shard_for(host):
+                self._unanswered.add(key)
+        elif key in self._unanswered and status in TEMPORARY:
+            moved.again = True  # whether it hands out cookies is not known yet
+            follower.offer(moved, priority, urgent=urgent, key=None)
+        else:
             job.counts[f"larbin/error/{Reason.URL_DUP}"] += 1
         return None
+
+    def answered(self, link: Link) -> None:
+        if self._unanswered:
+            self._unanswered.discard(self._follower.key_of(link, link.url))
 
     def guess_again(self, link: Link, error: FetchError) -> str | None:
         """After https, try http, and then both with www. Returns the URL that is next, if any."""

@@ -6,12 +6,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-from scrapy import Request, Spider
+from scrapy import Request
 
-from larbinpack.components.handler import ACCEPT, REACH, TO_DISK
+from larbinpack.components.client.download import ACCEPT, TO_DISK
+from larbinpack.components.handler import REACH
 from larbinpack.components.job import Job
-from larbinpack.components.outcomes import LINK
+from larbinpack.components.link_spider import LINK
 from larbinpack.components.robots import PATIENCE
+from larbinpack.options import Options
 from larbinpack.spider import sitemaps
 from larbinpack.spider.link import CHECK, GUESS, PRIVATE, SEED, SITEMAP, Link
 from larbinpack.spider.redirects import cookie_header
@@ -23,35 +25,40 @@ GZIP_TYPES = ("application/gzip", "application/x-gzip")
 _may_be_sitemap = re.compile(r"\.(xml|gz|txt)(\?|$)|sitemap", re.IGNORECASE).search
 
 
+def page_types(options: Options) -> tuple[str, ...]:
+    """Prefixes of the content types that make a page."""
+    return (
+        ("",) if options.any_type else (*HTML_TYPES, *(options.specific or ()), *["image/"] * options.images)
+    )
+
+
 class RequestMaker:
-    def __init__(self, spider: Spider, job: Job, credentials: dict[str, bytes]) -> None:
+    def __init__(self, job: Job, callback: Any, errback: Any, credentials: dict[str, bytes]) -> None:
         options, settings = job.options, job.crawler.settings
-        self._callback, self._errback = spider.parse, spider.parse_failure  # type: ignore[attr-defined]
-        self._credentials = credentials
+        self._callback, self._errback, self._credentials = callback, errback, credentials
         self._sends_referer = settings.getbool("REFERER_ENABLED")
         self._sitemap_size = max(settings.getint("DOWNLOAD_MAXSIZE"), sitemaps.MAX_BYTES)
         specific = tuple(options.specific or ())
-        self.page_types = (
-            ("",) if options.any_type else (*HTML_TYPES, *specific, *(["image/"] * options.images))
-        )
+        self._types = page_types(options)
         # The spider itself follows redirects and judges statuses. Its URLs are a browser's already.
         self._meta: dict[str, Any] = {
             "handle_httpstatus_all": True,
             "dont_redirect": True,
             "verbatim_url": True,
-            ACCEPT: self.page_types,
+            ACCEPT: self._types,
         }
         if specific:
             self._meta[TO_DISK] = (str(Path(options.specific_dir).absolute()), specific)
 
-    def make(self, link: Link, record: bytes, priority: int) -> Request:
+    def make(self, record: bytes, priority: int) -> Request:
+        link = Link.from_record(record)
         meta = {**self._meta, LINK: record, "depth": link.depth, REACH: link.flags & PRIVATE}
         if link.flags & CHECK:
             meta |= {ACCEPT: (), PATIENCE: 1000}
         elif link.flags & SITEMAP or (link.flags & SEED and _may_be_sitemap(link.url)):
             meta |= {ACCEPT: ("",), "download_maxsize": self._sitemap_size}
         elif link.flags & SEED:
-            meta[ACCEPT] = (*self.page_types, *SITEMAP_TYPES, *GZIP_TYPES)
+            meta[ACCEPT] = (*self._types, *SITEMAP_TYPES, *GZIP_TYPES)
         if link.flags & GUESS:
             meta[PATIENCE] = 0
         request = Request(link.url, self._callback, meta=meta, priority=priority, errback=self._errback)

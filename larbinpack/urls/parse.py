@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tldextract import TLDExtract
 
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
-_CREDENTIALS = re.compile(r"(?<![^\s/,;\"'=])[^\s/,;\"'=]+@(?=[^\s/@]+)")
+_CREDENTIALS = re.compile(r"(?<=//)[^\s/]*@|^[^\s/:]*:[^\s/]*@")
 
 
 class Base:

@@ -21,7 +21,7 @@ class Reach(IntEnum):
 
 
 @lru_cache(maxsize=4096)
-def reach_needed(address: str) -> Reach:
+def reach_needed(address: str | IPv4Address | IPv6Address) -> Reach:
     ip = ip_address(address)
     if isinstance(ip, IPv6Address) and not ip.is_loopback:
         embedded = IPv4Address(int(ip) & 0xFFFFFFFF) if ip in _NAT64 or ip in _IPV4_COMPATIBLE else None

@@ -1,1 +1,1 @@
-"""Every use of a private Scrapy or aiohttp name. tests/test_private_names.py covers each."""
+"""Every use of a private Scrapy name. tests/test_private_names.py covers each."""

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from inspect import iscoroutine
 from time import monotonic
-from typing import Protocol
+from typing import Any, Protocol
 
 from scrapy import Request, signals
 from scrapy.core.downloader import Downloader
@@ -19,10 +21,14 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider, DownloadCancelledError
 from scrapy.http import Response
 from scrapy.http.request import _active_crawler, _active_crawler_scope
+from scrapy.logformatter import LogFormatter
 from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.log import logformatter_adapter
+from scrapy.utils.spider import iterate_spider_output
 from twisted.python.failure import Failure
 
+from larbinpack.components.link_spider import LINK, LinkSpider
+from larbinpack.components.private.lean import are_all_known, lean_chain
 from larbinpack.components.private.slots import Slots, stamp_slot
 from larbinpack.components.tickets import Ticket, current_ticket
 
@@ -33,6 +39,7 @@ class Source(Protocol):
     """The scheduler, as the engine's tasks need it."""
 
     vet: Callable[[Request], Awaitable[None]] | None
+    counts: defaultdict[str, int]
 
     def next_ticket(self) -> Ticket | None: ...
 
@@ -69,6 +76,12 @@ class Runner:
         self._crawler, self._engine, self._source, self._slots = crawler, crawler.engine, source, slots
         self._downloader = self._engine.downloader
         self._is_direct = is_paced and type(self._downloader) is Downloader
+        has_links = isinstance(crawler.spider, LinkSpider)
+        self._full_chain = self._downloader.middleware
+        self._link_chain = (has_links and lean_chain(crawler, source.counts)) or self._full_chain
+        # Scrapy's own spider middlewares act only on errors and on the Requests that a callback yields.
+        self._delivers_items = has_links and are_all_known(self._engine.scraper.spidermw.middlewares)
+        self._logs_responses = type(crawler.logformatter) is not LogFormatter
         self._create_task = asyncio.get_running_loop().create_task
         self.running: dict[Ticket, asyncio.Task[None]] = {}
         self._cancels_scraping = False
@@ -140,13 +153,15 @@ class Runner:
         assert spider
         downloader.active.add(request)
         try:
-            result = await downloader.middleware.download_async(self._transfer, request)
+            chain = self._link_chain if LINK in request.meta else self._full_chain
+            result = await chain.download_async(self._transfer, request)
         finally:
             downloader.active.discard(request)
         if isinstance(result, Response):
             if result.request is None:
                 result.request = request
-            if entry := self._engine.logformatter.crawled(result.request, result, spider):
+            is_logged = self._logs_responses or logger.isEnabledFor(logging.DEBUG)
+            if is_logged and (entry := self._engine.logformatter.crawled(result.request, result, spider)):
                 logger.log(*logformatter_adapter(entry), extra={"spider": spider})
             self._crawler.signals.send_catch_log(
                 signals.response_received, response=result, request=result.request, spider=spider
@@ -180,6 +195,35 @@ class Runner:
         assert scraper.slot
         scraper.slot.active.add(request)
         try:
-            await scraper._scrape(result, request)
+            if self._delivers_items and isinstance(result, Response) and LINK in request.meta:
+                await self._deliver(result, request)
+            else:
+                await scraper._scrape(result, request)
         finally:
             scraper.slot.active.discard(request)
+
+    async def _deliver(self, response: Response, request: Request) -> None:
+        """Call back at once, so that a page's links are queued before its host's next turn is given."""
+        scraper, callback = self._engine.scraper, request.callback
+        assert callback
+        try:
+            output = callback(response)
+        except Exception as error:
+            return scraper._handle_spider_error(error, request, response)
+        if (
+            type(output) in (list, tuple)
+            and len(output) <= 1
+            and not any(isinstance(o, Request) for o in output)
+        ):
+            if output and output[0] is not None:
+                await scraper.start_itemproc_async(output[0], response=response)
+            return None
+
+        async def already_called(*_: object) -> Any:
+            return iterate_spider_output(await output) if iscoroutine(output) else output
+
+        try:
+            processed = await scraper.spidermw.scrape_response_async(already_called, response, request)
+        except Exception as error:
+            return scraper._handle_spider_error(error, request, response)
+        return await scraper.handle_spider_output_async(processed, request, response)
