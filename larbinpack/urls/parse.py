@@ -37,23 +37,26 @@ class Base:
 
     def resolve(self, href: str) -> str | None:
         """The http(s) URL to fetch for a link, without fragment and credentials; else None."""
-        url = self.join(href)
-        if url is None or not url.startswith(("http://", "https://")):
-            return None
-        if "#" in url:
-            url = url.partition("#")[0]
-        if "@" in url:
-            scheme, _, authority, path = url.split("/", 3)
-            url = f"{scheme}//{authority.rpartition('@')[2]}/{path}"
-        return url
-
-
-_NO_BASE = Base("about:blank")
+        return _to_fetch(self.join(href))
 
 
 def normalize(url: str) -> str | None:
     """An absolute http(s) URL in the form that ``Base.resolve`` gives; else None."""
-    return _NO_BASE.resolve(url)
+    try:
+        return _to_fetch(can_ada.parse(url).href)
+    except (ValueError, TypeError):
+        return None
+
+
+def _to_fetch(url: str | None) -> str | None:
+    if url is None or not url.startswith(("http://", "https://")):
+        return None
+    if "#" in url:
+        url = url.partition("#")[0]
+    if "@" in url:
+        scheme, _, authority, path = url.split("/", 3)
+        url = f"{scheme}//{authority.rpartition('@')[2]}/{path}"
+    return url
 
 
 def _encode_query(href: str, encoding: str) -> str:

@@ -1,14 +1,23 @@
-"""One connection: write a request, and pass the parts of the answer to a reader as they come."""
+"""One connection: write a request, and pass the parts of the answer to a reader as they come.
+
+httptools frames the body. It refuses heads that browsers accept, such as a line without a colon or
+Content-Length twice, so the head is split here and httptools is shown a clean one.
+"""
 
 from __future__ import annotations
 
 import asyncio
+import re
 from typing import Protocol, cast
 
 import httptools
 
 LONGEST_HEAD = 256 << 10
-Fields = list[tuple[bytes, bytes]]
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_STATUS_LINE = re.compile(rb"\s*HTTP/(\d\.\d) +(\d{3})")
+_FRAMING = (b"Content-Length", b"Transfer-Encoding", b"Connection")
+
+Fields = dict[bytes, list[bytes]]  # by Title-Case name
 
 
 class Dropped(Exception):
@@ -32,7 +41,7 @@ class Connection(asyncio.BufferedProtocol):
     def __init__(self, buffer: memoryview) -> None:
         """``buffer`` may be shared by all connections of a loop: it is parsed as soon as it is filled."""
         self._buffer = buffer
-        self._parser: httptools.HttpResponseParser | None = None
+        self._parser: httptools.HttpResponseParser | None = None  # once the head has come
         self._done: asyncio.Future[None] | None = None
         self.address = self.version = ""
         self.certificate: bytes | None = None
@@ -41,37 +50,22 @@ class Connection(asyncio.BufferedProtocol):
 
     def exchange(self, request: bytes, reader: Reader, *, has_body: bool = True) -> asyncio.Future[None]:
         """Send a request. ``has_body`` is False for HEAD and CONNECT, whose answers end with their heads."""
-        if self._parser is None:
-            self._parser = httptools.HttpResponseParser(self)
-            # We pass nothing on, so what is dangerous in a proxy is only tolerant here.
-            self._parser.set_dangerous_leniencies(
-                lenient_headers=True,
-                lenient_chunked_length=True,
-                lenient_transfer_encoding=True,
-                lenient_version=True,
-                lenient_optional_lf_after_cr=True,
-                lenient_optional_cr_before_lf=True,
-                lenient_spaces_after_chunk_size=True,
-            )
-        self._reader, self._has_body, self._was_idle = reader, has_body, self.is_reusable
-        self._fields: Fields = []
-        self._head_size, self._in_body, self.is_reusable = 0, False, False
+        self._reader, self._has_body, self._head = reader, has_body, b""
+        self._is_silent, self.is_reusable = self.is_reusable, False
         self._done = done = asyncio.get_running_loop().create_future()
         self.transport.write(request)
         return done
 
     def close(self) -> None:
-        self.is_reusable, self._parser = False, None
+        self.is_reusable = False
         self.transport.abort()
 
     def _finish(self, error: BaseException | None = None, *, reusable: bool = False) -> None:
-        done, self._done = self._done, None
+        done, self._done, self._parser = self._done, None, None
         if done and not done.done():
             self.is_reusable = reusable
             del self._reader
             done.set_exception(error) if error else done.set_result(None)
-
-    # From the transport
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast("asyncio.Transport", transport)
@@ -80,47 +74,65 @@ class Connection(asyncio.BufferedProtocol):
         return self._buffer
 
     def buffer_updated(self, nbytes: int) -> None:
-        if not (self._done and self._parser):
-            return self.close()  # nobody asked
+        data, self._is_silent = self._buffer[:nbytes], False
         try:
-            self._parser.feed_data(self._buffer[:nbytes])
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            while data and self._done and not self._parser:
+                data = self._read_head(data)
+            if data and self._parser:
+                self._parser.feed_data(data)
+            elif data:
+                self.close()  # nobody asked for this
+        except httptools.HttpParserCallbackError as error:
+            self._finish(error.__context__)
+        except httptools.HttpParserError as error:
             self.is_reusable = False
-            own = error.__context__ if isinstance(error, httptools.HttpParserCallbackError) else None
-            self._finish(own or Dropped(f"the answer is not HTTP: {error}", in_body=self._in_body))
-        if not self._in_body:
-            self._head_size += nbytes
-            if self._head_size > LONGEST_HEAD:
-                self._finish(Dropped(f"the headers are longer than {LONGEST_HEAD} bytes"))
-        return None
+            self._finish(Dropped(f"the answer is garbled: {error}", in_body=bool(self._parser)))
+        except Exception as error:
+            self._finish(error)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.is_reusable, self._parser = False, None
-        if not self._done:
-            return
-        if self._in_body and exc is None and not _has_length(self._fields):
+        self.is_reusable = False
+        if self._parser and self._ends_with_connection and exc is None:
             self._finish()
-        else:
-            is_stale = self._was_idle and not (self._in_body or self._head_size)
-            self._finish(Dropped(str(exc or "the server hung up"), in_body=self._in_body, is_stale=is_stale))
+        elif self._done:
+            problem = str(exc or "the server hung up")
+            self._finish(Dropped(problem, in_body=bool(self._parser), is_stale=self._is_silent))
 
-    # From the parser
+    def _read_head(self, data: memoryview) -> memoryview:
+        """Returns what follows the head."""
+        if self._head:
+            data, self._head = memoryview(self._head + data), b""
+        if not (end := _END_OF_HEAD.search(data, 0, LONGEST_HEAD)):
+            if len(data) >= LONGEST_HEAD:
+                raise Dropped(f"the headers are longer than {LONGEST_HEAD} bytes")
+            self._head = bytes(data)
+            return data[:0]
+        first, *lines = bytes(data[: end.start()]).lstrip().split(b"\n")
+        if not (found := _STATUS_LINE.match(first)):
+            raise Dropped("the answer is not HTTP")
+        if (status := int(found[2])) >= 200:
+            self._begin_body(found[1], status, _fields(lines))
+        return data[end.end() :]
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if not self._in_body:
-            self._fields.append((name, value.rstrip()))
-
-    def on_headers_complete(self) -> None:
-        if not (self._done and self._parser):
-            self.is_reusable = False  # a second answer to one request
-        elif (status := self._parser.get_status_code()) < 200:
-            self._fields = []
-        else:
-            self._in_body, self.version = True, self._parser.get_http_version()
-            if not (self._reader.head(status, self._fields) and self._has_body):
-                reusable = not self._has_body and self._parser.should_keep_alive()
-                self._parser = None  # it would wait for a body
-                self._finish(reusable=reusable)
+    def _begin_body(self, version: bytes, status: int, fields: Fields) -> None:
+        framing = {name: b", ".join(dict.fromkeys(fields[name])) for name in _FRAMING if name in fields}
+        if is_chunked := framing.pop(b"Transfer-Encoding", b"").lower().endswith(b"chunked"):
+            framing[b"Transfer-Encoding"] = b"chunked"
+        if b"," in framing.get(b"Content-Length", b""):
+            raise Dropped("the answer has several lengths")
+        if not self._has_body:
+            framing = {b"Connection": framing.get(b"Connection", b""), b"Content-Length": b"0"}
+        elif is_chunked:
+            framing.pop(b"Content-Length", None)
+        self._ends_with_connection = not is_chunked and b"Content-Length" not in framing
+        self.version = version.decode()
+        if not self._reader.head(status, fields):
+            self._finish()
+            return
+        self._parser = parser = httptools.HttpResponseParser(self)
+        parser.set_dangerous_leniencies(lenient_spaces_after_chunk_size=True)
+        clean = b"".join([b"%b: %b\r\n" % field for field in framing.items()])
+        parser.feed_data(b"HTTP/1.%d %d -\r\n%b\r\n" % (version != b"1.0", status, clean))
 
     def on_body(self, chunk: bytes) -> None:
         if not self._done:
@@ -129,14 +141,20 @@ class Connection(asyncio.BufferedProtocol):
             self._finish()
 
     def on_message_complete(self) -> None:
-        if self._in_body and self._parser:
+        if self._parser:
             self._finish(reusable=self._parser.should_keep_alive())
+        else:
+            self.is_reusable = False
 
 
-def _has_length(fields: Fields) -> bool:
-    """Otherwise the end of the connection is the end of the body."""
-    return any(
-        name.lower() == b"content-length"
-        or (name.lower() == b"transfer-encoding" and b"chunked" in value.lower())
-        for name, value in fields
-    )
+def _fields(lines: list[bytes]) -> Fields:
+    fields: Fields = {}
+    values = [b""]
+    for line in lines:
+        name, colon, value = line.partition(b":")
+        if line[:1] in b" \t":
+            values[-1] += b" " + line.strip()
+        elif colon:
+            values = fields.setdefault(name.rstrip().title(), [])
+            values.append(value.strip())
+    return fields

@@ -50,14 +50,11 @@ class Download:
     def head(self, status: int, fields: Fields) -> bool:
         crawler, request, meta = self._crawler, self._request, self._request.meta
         meta["download_latency"] = monotonic() - self._began
-        self._status = status
-        self._values = values = dict[bytes, list[bytes]]()
-        for name, value in fields:
-            values.setdefault(name.title(), []).append(value)
-        self._headers = Headers()
-        dict.update(self._headers, values)
-        self._type = content_type = values.get(b"Content-Type", (b"",))[-1].decode("latin-1").lower()
-        length = values.get(b"Content-Length", (b"",))[-1]
+        self._status, self._headers = status, Headers()
+        self._is_packed = b"Content-Encoding" in fields
+        dict.update(self._headers, fields)
+        self._type = content_type = fields.get(b"Content-Type", (b"",))[-1].decode("latin-1").lower()
+        length = fields.get(b"Content-Length", (b"",))[-1]
         expected = int(length) if length.isdigit() and request.method != "HEAD" else None
         self._is_watched = has_receivers(crawler, signals.bytes_received)
         if has_receivers(crawler, signals.headers_received):
@@ -74,7 +71,7 @@ class Download:
             return expected is not None and expected <= (SMALL_BODY if accepted else 0)
         if expected and 0 < self._max_size < expected and FIRST_BYTES not in meta:
             raise self._too_big()
-        if TO_DISK in meta and status < 300 and b"Content-Encoding" not in values:
+        if TO_DISK in meta and status < 300 and not self._is_packed:
             folder, prefixes = meta[TO_DISK]
             if content_type.startswith(tuple(prefixes)):
                 self._file = tempfile.NamedTemporaryFile(dir=folder, prefix="incoming-")  # noqa: SIM115
@@ -100,7 +97,7 @@ class Download:
             (kept := Path(self._file.name + ".whole")).hardlink_to(self._file.name)
             request.meta.update({FILE: str(kept), FILE_SIZE: self._size})
         response: Response
-        if self._type.startswith("text/html") and b"Content-Encoding" not in self._values:
+        if self._type.startswith("text/html") and not self._is_packed:
             # Saying so here spares Scrapy from working it out each time it is asked.
             is_utf8 = self._type.endswith("; charset=utf-8") and not body.startswith(_BYTE_ORDER_MARKS)
             response = HtmlResponse(

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Through the environment, so that the shell never reads the seeds as a command.
+override SEEDS := $(value SEEDS)
+export SEEDS
+
+.PHONY: crawl test lint benchmark
+
+crawl: .venv/.for-crawling
+	@if [ -n "$$SEEDS" ]; then $(BIN)/scrapy crawl larbin -a "seeds=$$SEEDS" -O pages.jsonl $(ARGS); \
+	else $(BIN)/python practice.py -O pages.jsonl $(ARGS); fi
+
+test: .venv/.for-developing
+	$(BIN)/pytest -n 4 $(ARGS)
+
+lint: .venv/.for-developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/.for-developing
+	$(BIN)/python -m benchmarks
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.for-crawling: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.for-developing: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ .venv/.for-crawling
