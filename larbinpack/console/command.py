@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
+from scrapy.cmdline import ScrapyArgumentParser
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
@@ -64,6 +65,6 @@ class Command(ScrapyCommand):
             self.exitcode = 1
 
 
-class _Parser(argparse.ArgumentParser):
+class _Parser(ScrapyArgumentParser):
     def error(self, message: str) -> Any:
         raise JobError(f"{printable(message)}; see {self.prog} --help")

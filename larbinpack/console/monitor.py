@@ -158,7 +158,7 @@ class Monitor:
     def _state(self, has_work: bool) -> tuple[State, str]:
         crawler, job = self._crawler, self._job
         if self._reason:
-            return "ended", printable(job.failure or self._reason)
+            return "ended", printable(job.failure or self._reason + " with errors" * job.exits_with_error)
         if job.outage:
             return "stalled", printable(job.outage)
         if engine.is_closing(crawler):

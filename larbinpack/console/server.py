@@ -31,12 +31,7 @@ from larbinpack.spider.intake import Intake
 from larbinpack.stores.base import Fenced
 
 logger = logging.getLogger("larbinpack")
-# aiohttp quotes a malformed request in its complaint, token and all.
 http_logger = logging.getLogger("larbinpack.status")
-http_logger.addFilter(
-    lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
-)
-http_logger.setLevel(logging.WARNING)
 
 MOST_BYTES = 1 << 20
 MOST_URLS = 10_000
@@ -76,6 +71,7 @@ class StatusServer:
         crawler.signals.connect(self._stop, signals.spider_closed)
 
     async def _start(self) -> None:
+        http_logger.addFilter(_is_our_fault)
         await self._runner.setup()
         await web.SockSite(self._runner, self._socket).start()
         host, port = self._socket.getsockname()[:2]
@@ -88,6 +84,7 @@ class StatusServer:
     async def _stop(self) -> None:
         await self._runner.cleanup()
         self._socket.close()
+        http_logger.removeFilter(_is_our_fault)
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -151,6 +148,11 @@ class StatusServer:
         except (Fenced, TimeoutError):
             return _error(503, "the URLs may not have been stored: send them again")
         return _json({"queued": queued, "seen": len(inputs) - queued})
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp quotes a malformed request in its complaint, token and all."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def _entries(body: bytes) -> list[Any]:

@@ -63,17 +63,17 @@ class Team:
         self._task.cancel()
 
     async def _keep_in_touch(self) -> None:
-        job, is_watched = self._job, self._job.options.status_port is not None
+        job, own, is_watched = self._job, self._monitor.token, self._job.options.status_port is not None
         while True:
             (pausers,) = await job.recall("job", ["paused"])
             before = self._live
             if pausers or is_watched:
                 self._live = await job.ask(live_workers, job.store)
                 (pausers,) = await job.recall("job", ["paused"])  # the operator may have been quicker
-            if (paused := not set(pausers or ()).isdisjoint(self._live)) != self._is_paused:
+            if (paused := not {own, *self._live}.isdisjoint(pausers or ())) != self._is_paused:
                 self._obey(paused)
             # Those who have just left have a last word.
-            if is_watched and (tokens := list({*before, *self._live} - {self._monitor.token})):
+            if is_watched and (tokens := list({*before, *self._live} - {own})):
                 notes = await job.recall(STATUS, tokens)
                 self._others |= {token: note for token, note in zip(tokens, notes, strict=True) if note}
             await asyncio.sleep(INTERVAL)

@@ -13,7 +13,7 @@ OUTPUTS_SHOWN = 8
 
 def printable(text: str) -> str:
     """Text from outside, with no password and nothing that a terminal would act on."""
-    text = without_credentials(text)[:LONGEST_TEXT]
+    text = without_credentials(text[: 10 * LONGEST_TEXT])[:LONGEST_TEXT]
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -85,9 +85,9 @@ def results(status: Status) -> list[tuple[str, str]]:
 
 
 def report(headline: str, rows: Iterable[tuple[str, str]]) -> str:
-    return "\n".join([printable(headline), *(f"  {label:<13}{printable(text)}" for label, text in rows)])
+    return "\n".join([printable(headline), *(f"  {label:<14}{printable(text)}" for label, text in rows)])
 
 
 def summary(status: Status) -> str:
-    how = "finished" if status["detail"] == "finished" else f"stopped ({status['detail']})"
+    how = status["detail"] if status["detail"].startswith("finished") else f"stopped ({status['detail']})"
     return report(f"The crawl {how} after {duration(status['at'] - status['started'])}.", results(status))

@@ -17,6 +17,7 @@ from larbinpack.frontier.shard import Queue, home_of
 from larbinpack.stores.base import Store
 
 INPUT_COUNTED = 10_000
+STALE = 15.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,6 +61,8 @@ def describe(store: Store) -> str:
         )
         if whole["seconds_left"] is not None:
             headline += f", {wording.duration(whole['seconds_left'])} left"
+        if at - whole["at"] > STALE:
+            headline += f", but it has stored nothing for {wording.duration(at - whole['at'])}"
     else:
         how = whole["detail"] if whole["state"] == "lost" else f"its last run ended ({whole['detail']})"
         headline = f"is not running: {how} {wording.duration(at - whole['at'])} ago"
