@@ -67,6 +67,10 @@ class Result:
         return int(self.stat("item_scraped_count"))
 
     @property
+    def longest_pause(self):
+        return 1000 * self.stat("longest_pause")
+
+    @property
     def per_cpu_second(self):
         return self.pages / self.cpu
 
@@ -108,6 +112,7 @@ class Lab(ExitStack):
         (self.folder / "scrapy.cfg").write_text("[settings]\ndefault = lab_settings\n")
         (self.folder / "lab_settings.py").write_text(
             'SPIDER_MODULES = ["peers"]\nLOG_LEVEL = "INFO"\nADDONS = {"larbinpack.Addon": 100}\n'
+            'EXTENSIONS = {"peers.Stopwatch": 0}\n'
             'import sys\nif "ADDONS={}" in sys.argv:\n    ADDONS = {}\n'
         )
         (self.folder / "seeds.txt").write_text("\n".join(self.shape.seeds(seeds)))

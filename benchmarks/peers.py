@@ -1,8 +1,9 @@
-"""An ordinary Scrapy spider that does the larbin spider's job, for comparison."""
+"""The lab's project: ordinary Scrapy spiders to compare with, and a stopwatch."""
 
+import asyncio
 from pathlib import Path
 
-from scrapy import Request, Spider
+from scrapy import Request, Spider, signals
 from scrapy.http import TextResponse
 from scrapy.linkextractors import LinkExtractor
 
@@ -31,3 +32,29 @@ class WithFastLinks(Ordinary):
 
         super().__init__(**arguments)
         self.links = FastLinkExtractor()
+
+
+class Downloader(Ordinary):
+    name = "downloader"
+
+    def parse(self, response):
+        yield Request(response.url, dont_filter=True)
+
+
+class Stopwatch:
+    """Records the event loop's longest pause as a stat."""
+
+    TICK = 0.02
+
+    def __init__(self, crawler):
+        self.stats = crawler.stats
+        crawler.signals.connect(self.tick, signals.engine_started)
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        return cls(crawler)
+
+    def tick(self, expected=None):
+        loop = asyncio.get_running_loop()
+        self.stats.max_value("longest_pause", loop.time() - (expected or loop.time()))
+        loop.call_later(self.TICK, self.tick, loop.time() + self.TICK)

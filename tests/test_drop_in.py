@@ -163,13 +163,14 @@ def test_shell_parse_and_check_leave_the_job_alone(project, web):
     assert not (project.folder / "job").exists()
 
 
-def test_several_crawlers_in_one_process(project, web):
+@pytest.mark.parametrize("runner", ["AsyncCrawlerProcess", "CrawlerProcess"])
+def test_several_crawlers_in_one_process(project, web, runner):
     script = f"""
-        from scrapy.crawler import AsyncCrawlerProcess
+        from scrapy.crawler import {runner}
         from scrapy.utils.project import get_project_settings
         settings = get_project_settings()
         settings["FEEDS"] = {{"%(name)s.jsonl": {{"format": "jsonl"}}}}
-        process = AsyncCrawlerProcess(settings)
+        process = {runner}(settings)
         process.crawl("rules", port={web.port})
         process.crawl("larbin", seeds="{web.url()}", deny="map")
         process.start()

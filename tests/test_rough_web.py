@@ -240,3 +240,10 @@ def test_https_through_a_proxy(project, secure):
     assert set(project.urls()) == urls
     assert tunnels[0].startswith(b"CONNECT site.localhost") and b"Basic bWU6cHc=" in tunnels[0]
     assert not any(hit.headers["Proxy-Authorization"] for hit in secure.hits)
+
+
+def test_a_bare_host_waits_for_a_busy_robots_txt(project, secure):
+    secure["/robots.txt"] = in_turn(Reply(status=503), "")
+    urls = secure.tree(2)
+    project.crawl(seeds=f"site.localhost:{secure.port}").wait()
+    assert set(project.urls()) == urls

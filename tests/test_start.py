@@ -21,6 +21,7 @@ from tests.web import Reply, free_port
         ({"fields": "text", "select": "p["}, ["LARBIN_SELECT"]),
         ({"FEED_MODE": "create"}, ["pages.jsonl exists"]),
         ({"LARBIN_FAILURES": "pages.jsonl/failures.jsonl"}, ["not a folder"]),
+        ({"TWISTED_REACTOR": "twisted.internet.selectreactor.SelectReactor"}, ["asyncio reactor"]),
         ({"SCHEDULER": "scrapy.core.scheduler.Scheduler"}, ["needs larbinpack's scheduler"]),
     ],
 )

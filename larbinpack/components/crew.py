@@ -177,7 +177,8 @@ class RedisCrew(Crew):
                 shard.quiet_since = now()  # Redis may have forgotten that the shard was ever in use
         self.is_ready = bool(self._members) and self._share == job.frontier.shards.keys()
         if with_mail := sorted((self._with_mail | taken.keys()) & job.frontier.shards.keys()):
-            for offers in (await job.ask(store.read_mail, with_mail)).values():
+            for number, offers in (await job.ask(store.read_mail, with_mail)).items():
+                job.frontier.shards[number].must_store = True  # to empty the inbox
                 job.activity += 1
                 for offer in offers:
                     job.offer(offer)

@@ -35,6 +35,7 @@ class Cycle:
         self._nudged = asyncio.Event()
         self._committed_at = time.monotonic()
         self._commits = 0
+        self._respite = 0.0
         self._stopping = False
         self._closing_since = math.inf
         self._look_for_waiting = True
@@ -73,7 +74,7 @@ class Cycle:
                 if time.monotonic() >= next_commit:
                     began = time.monotonic()
                     await self._turn()
-                    next_commit = max(began + INTERVAL, time.monotonic() + INTERVAL / 5)
+                    next_commit = max(began + INTERVAL, time.monotonic() + self._respite)
                 await self._refill()
             except Fenced as error:
                 logger.warning("This worker goes back to the last commit: %s. Nothing is lost.", error)
@@ -104,8 +105,11 @@ class Cycle:
     async def commit(self, leaving: list[Shard]) -> None:
         """Store all that has happened. The ``leaving`` shards are given up with it."""
         job = self._job
+        began = time.process_time()
         for prepare in job.before_commit:
             prepare()
+        # A huge spider.state makes commits rarer, rather than taking all the time.
+        self._respite = min(max(INTERVAL / 5, 5 * (time.process_time() - began)), STALL / 2)
         self.publish_stats()
         if job.failure:
             return
@@ -113,8 +117,9 @@ class Cycle:
         job.committing = batch
         for shard in leaving:
             job.frontier.close_shard(shard)
+            shard.must_store = True
             # Another machine's clock may differ, so a shared shard's next owner always waits.
-            if changes := shard.cut(at, closed=not job.store.shared, force=True):
+            if changes := shard.cut(at, closed=not job.store.shared):
                 batch.shards[shard.number] = changes
         batch.shards |= job.frontier.cut(at)
         self._look_for_waiting |= any(

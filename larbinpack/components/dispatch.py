@@ -47,6 +47,9 @@ class Dispatcher:
             if not self.has_room or (popped := frontier.pop(at)) is None:
                 return None
             lane, entry = popped
+            if not self._job.store.may_send(lane.shard.number):
+                frontier.put_back(lane, entry)
+                return None
             if is_link(entry.record) and isinstance(self._spider, LinkSpider):
                 # An entry of an earlier run may have been under way, and so have a claim to go on.
                 if entry.id >= lane.shard.first_id and self._spider.discards(entry.record):
@@ -105,7 +108,7 @@ class Dispatcher:
             frontier.touch(lane)
             self._job.wake()
 
-        lane.held = True
+        lane.held = lane.keeps_place = True
         frontier.put_back(lane, entry)
         self._job.spawn(work_and_release())
         return False

@@ -155,6 +155,15 @@ class Feeds:
     def _start_batch(
         self, batch_id: int, uri: str, feed_options: dict[str, Any], spider: Spider, uri_template: str
     ) -> FeedSlot:
+        try:
+            return self._make_slot(batch_id, uri, feed_options, spider, uri_template)
+        except Exception as error:
+            self._job.fail(error)  # Scrapy would log it, and crawl on without the feed
+            raise
+
+    def _make_slot(
+        self, batch_id: int, uri: str, feed_options: dict[str, Any], spider: Spider, uri_template: str
+    ) -> FeedSlot:
         feed, written = self._feeds[uri_template], set[str]()
         self._flush()  # the batch that has just ended
         if self._job.store.durable and feed.has_lines and batch_id == 1 and feed_options["batch_item_count"]:

@@ -10,6 +10,7 @@ from urllib.request import getproxies
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.utils.asyncio import is_asyncio_available
+from scrapy.utils.reactor import is_reactor_installed
 
 from larbinpack.components.dns import Resolver
 from larbinpack.components.private.slots import Slots
@@ -56,9 +57,17 @@ def has_own_components(crawler: Crawler, setting: str) -> bool:
 
 class Hosts:
     def __init__(self, crawler: Crawler) -> None:
-        if not is_asyncio_available():
-            raise JobError("larbinpack needs asyncio: remove the TWISTED_REACTOR setting")
         options, settings = options_of(crawler), crawler.settings
+        # CrawlerProcess installs its reactor only after the add-ons are loaded.
+        has_asyncio = (
+            is_asyncio_available()
+            if is_reactor_installed()
+            else "asyncio" in str(settings["TWISTED_REACTOR"])
+        )
+        if settings.getbool("TWISTED_REACTOR_ENABLED") and not has_asyncio:
+            raise JobError(
+                "larbinpack needs Scrapy's default asyncio reactor: remove the TWISTED_REACTOR setting"
+            )
         self.slots = Slots(crawler)
         self.clocks = Clocks(self._pace_of, options.ip_delay, options.max_wait)
         self.resolver = Resolver(settings)

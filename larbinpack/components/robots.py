@@ -31,7 +31,9 @@ from larbinpack.urls.parse import Base, normalize, split
 
 logger = logging.getLogger(__name__)
 
-PATIENCE = "larbin_patience"  # meta: fail, rather than stay queued, after this many tries at robots.txt
+# Meta: do not stay queued for want of robots.txt. A "guess" fails as soon as its origin cannot be
+# reached, and a "check" when the tries are used up.
+IMPATIENT = "larbin_impatient"
 TRIES_AFTER_A_STATUS = 5
 CACHE_BYTES = 32 << 20
 _BYTES_PER_ORIGIN, _BYTES_PER_RULE = 1500, 200
@@ -50,9 +52,12 @@ class Closed:
     final: bool  # not worth keeping its URLs for
 
     def fails(self, request: Request) -> bool:
-        return self.final or (
-            PATIENCE in request.meta and (self.exhausted or self.tries >= request.meta[PATIENCE])
-        )
+        match request.meta.get(IMPATIENT):
+            case "guess":
+                return explain(self.error).reason is not Reason.ROBOTS_UNAVAILABLE
+            case "check":
+                return self.exhausted
+        return self.final
 
 
 class _Known(NamedTuple):

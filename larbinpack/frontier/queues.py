@@ -32,7 +32,7 @@ _NOWHERE, _TIMED, _RESTING = -1, -2, -3
 
 class Lane:
     __slots__ = (
-        *("clock", "held", "leaving", "loaded", "more", "name"),
+        *("clock", "held", "keeps_place", "leaving", "loaded", "more", "name"),
         *("place", "resolved", "served", "shard", "taken", "wake", "window"),
     )
 
@@ -42,6 +42,7 @@ class Lane:
         self.taken: set[int] = set()  # handed out, and not yet removed from the store
         self.more = True
         self.loaded = self.held = self.leaving = self.resolved = False
+        self.keeps_place = False  # it had its turn, but spent it on getting ready: next time it goes first
         self.place = _NOWHERE  # or the queue in whose line it stands
         self.wake = 0.0
         self.served = 0
@@ -252,6 +253,7 @@ class Frontier:
         self.in_windows -= 1
         lane.taken.add(entry.id)
         lane.served += 1
+        lane.keeps_place = False
         self._turns += 1
         self._touched[lane] = None
         return entry
@@ -287,7 +289,8 @@ class Frontier:
                 lane.place = _NOWHERE
                 if self._is_due(lane, now):
                     lane.place = window[0].queue
-                    self._lines[lane.place].append(lane)
+                    line = self._lines[lane.place]
+                    line.appendleft(lane) if lane.keeps_place else line.append(lane)
 
     def _is_due(self, lane: Lane, now: float) -> bool:
         """Whether the lane may be served now. If only time stands in the way, it is set to wake."""

@@ -100,6 +100,7 @@ class Shard:
         self.next_id: int = saved.meta.get("next_id", 0)
         self.first_id = self.next_id
         self.changes = Changes()
+        self.must_store = False  # even if nothing has changed
         self.closing = False  # nothing more is handed out
         # Unless the last owner closed in good order, it may have asked any host as late as this.
         crashed = saved.meta and not saved.meta["closed"]
@@ -124,13 +125,13 @@ class Shard:
             AGAIN + offer.record if offer.passes and any(map(self.urls.__contains__, offer.passes)) else None
         )
 
-    def cut(self, now: float, *, closed: bool = False, force: bool = False) -> Changes | None:
+    def cut(self, now: float, *, closed: bool = False) -> Changes | None:
         """Hand over what there is to store, if anything."""
         changes, self.changes = self.changes, Changes()
         changes.url_logs, changes.content_logs = self.urls.changes(), self.content.changes()
-        if changes == Changes() and not force and now < self._stored_at + LONGEST_SILENCE / 4:
+        if changes == Changes() and not self.must_store and now < self._stored_at + LONGEST_SILENCE / 4:
             return None
-        self._stored_at = now
+        self._stored_at, self.must_store = now, False
         changes.meta = {"next_id": self.next_id, "at": now, "closed": closed and not self.quiet_since}
         if closed and self.quiet_since:
             # The crash still matters to the hosts that this run has not come to.

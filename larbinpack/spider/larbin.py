@@ -79,7 +79,13 @@ class LarbinSpider(LinkSpider):
         values = [value for value in options.seeds or self.start_urls if value.strip()]
         has_input = job.resumed or options.keep_open or options.since or job.store.read_input(1)
         if not (values or has_input or type(self).start is not LarbinSpider.start):
-            raise JobError("there are no seeds: give URLs or a file of them with -a seeds=...")
+            waiting = ", or wait for some with -s LARBIN_KEEP_OPEN=1" if job.store.shared else ""
+            raise JobError(f"there are no seeds: give URLs or a file of them with -a seeds=...{waiting}")
+        if len(urls := [value for value in values if "://" in value]) > 1:
+            values = [
+                "\n".join(urls),
+                *(value for value in values if "://" not in value),
+            ]  # one list, not many
         return [Source(value, options.url_column, options.id_column) for value in values]
 
     def _opened(self) -> None:

@@ -12,7 +12,7 @@ from larbinpack.components.client.download import ACCEPT, TO_DISK
 from larbinpack.components.handler import REACH
 from larbinpack.components.job import Job
 from larbinpack.components.link_spider import LINK
-from larbinpack.components.robots import PATIENCE
+from larbinpack.components.robots import IMPATIENT
 from larbinpack.options import Options
 from larbinpack.spider import sitemaps
 from larbinpack.spider.link import CHECK, GUESS, PRIVATE, SEED, SITEMAP, Link
@@ -54,13 +54,13 @@ class RequestMaker:
         link = Link.from_record(record)
         meta = {**self._meta, LINK: record, "depth": link.depth, REACH: link.flags & PRIVATE}
         if link.flags & CHECK:
-            meta |= {ACCEPT: (), PATIENCE: 1000}
+            meta |= {ACCEPT: (), IMPATIENT: "check", "dont_cache": True}
         elif link.flags & SITEMAP or (link.flags & SEED and _may_be_sitemap(link.url)):
             meta |= {ACCEPT: ("",), "download_maxsize": self._sitemap_size}
         elif link.flags & SEED:
             meta[ACCEPT] = (*self._types, *SITEMAP_TYPES, *GZIP_TYPES)
         if link.flags & GUESS:
-            meta[PATIENCE] = 0
+            meta[IMPATIENT] = "guess"
         request = Request(link.url, self._callback, meta=meta, priority=priority, errback=self._errback)
         origin = split(link.url)[0]
         if link.referrer and self._sends_referer:

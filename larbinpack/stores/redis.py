@@ -241,7 +241,7 @@ class RedisStore(Store):
     def read_mail(self, shards: Sequence[int]) -> dict[int, list[Offer]]:
         """What the inboxes hold. It leaves them with the shard's next commit."""
         unread = [(shard, self.mail_read[shard]) for shard in shards]
-        replies = self.run([("LRANGE", self.key(shard, "inbox"), at, at + 19) for shard, at in unread])
+        replies = self.run([("LRANGE", self.key(shard, "inbox"), at, at + 99) for shard, at in unread])
         mail = {}
         for shard, letters in zip(shards, replies, strict=True):
             if letters:
