@@ -33,20 +33,18 @@ with Lab() as lab:
         pages = sum(result.pages for result in results)
         each = 1000 * sum(result.cpu for result in results) / pages
         one = one or each
-        print(
-            f"{count} on Redis: {each:.2f} ms a page, {lone.ms_per_page / each:.0%} of the lone process's rate,"
-        )
-        print(
-            f"  {each / one - 1:+.0%} against one worker; Redis CPU {1000 * (redis_cpu(client) - cpu) / pages:.3f} ms a page"
-        )
+        redis_each = 1000 * (redis_cpu(client) - cpu) / pages
         queued = sum(RedisStore(Settings(SETTINGS), "larbin", "larbin").lengths())
         whole = client.info("memory")["used_memory"] - memory
         client.unlink(*client.scan_iter("larbin:*notes*:urls"))
         time.sleep(1)
-        history = whole - (client.info("memory")["used_memory"] - memory)
+        frontier = client.info("memory")["used_memory"] - memory
         print(
-            f"  {queued:,} queued: {whole / queued:.0f} bytes each in all; {(whole - history) / queued:.0f} without"
+            f"{count} on Redis: {each:.2f} ms a page, {lone.ms_per_page / each:.0%} of the lone rate,"
+            f" {each / one - 1:+.0%} on one worker; Redis CPU {redis_each:.3f} ms a page;"
+            f" {frontier / queued:.0f} bytes a queued URL ({queued:,} of them),"
+            f" and {(whole - frontier) / pages:.0f} bytes of history a fetched page",
+            flush=True,
         )
-        print(f"  the history, which takes {history / pages:.0f} bytes a fetched page", flush=True)
         for feed in lab.folder.glob("pages-*"):
             feed.unlink()

@@ -16,7 +16,7 @@ from larbinpack.components.hosts import options_of
 from larbinpack.components.job import Job
 from larbinpack.components.link_spider import LinkSpider
 from larbinpack.components.outcomes import Outcomes
-from larbinpack.components.private.command import running_command
+from larbinpack.components.private.command import exit_with, running_command
 from larbinpack.console.install import install_console
 from larbinpack.errors import JobError
 from larbinpack.options import ARGUMENTS, Options, flag, number
@@ -117,7 +117,7 @@ class Addon:
             if job := vars(self._crawler).get("larbinpack", {}).get(Job):
                 job.store.close()
             if command:
-                raise SystemExit(f"larbinpack: {error}") from None
+                exit_with(f"larbinpack: {error}")
             raise JobError(str(error)) from None
 
     def _configure(self, settings: BaseSettings) -> None:

@@ -63,7 +63,7 @@ def test_no_private_attribute_is_left_out_above(path):
     used = {
         node.attr
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.Attribute) and ast.unparse(node.value) not in ("self", "sys")
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) not in ("self", "os", "sys")
         if node.attr.startswith("_") and not node.attr.endswith("__")
     }
     assert used <= {name for dotted in NAMES for name in dotted.split(".")}

@@ -26,6 +26,7 @@ def read(tmp_path, content, name="seeds.csv", **columns):
         'sep=,\nname,home page\n"A, ""the"" firm\nof old",a.com\nB.Smith,b.org\n',
         "Firma;Adresse\nA;a.com\nB;b.org\n",
         "https://a.com/,A\nhttps://b.org/,B\n",
+        "#N/A,a.com\n# 2,old.net\n3,b.org\n",
         "#,url\n#1,a.com\n#2,b.org\n",
         "name\turl\nA\ta.com\nB\tb.org\n".encode("utf-16"),
         "name;url\nCafé Zoë;a.com\nB;b.org\n".encode("cp1252"),

@@ -44,8 +44,8 @@ def looks_like_seed(cell: str) -> bool:
 
 
 def is_comment(row: list[str]) -> bool:
-    """``#`` alone, or with a number, is a column's name or a row's id."""
-    return row[0].startswith("#") and not (len(row) > 1 and re.fullmatch(r"#\d*", row[0]))
+    """In a table, ``#`` may also start a column's name, an id or a spreadsheet's error (#N/A)."""
+    return row[0].startswith("#") and not (len(row) > 1 and re.fullmatch(r"#[A-Z/\d]*[!?]?", row[0]))
 
 
 Rows = list[tuple[int, list[str]]]  # each with the number of its last line
@@ -56,6 +56,8 @@ def find_layout(name: str, head: list[str], url_column: str | None, id_column: s
     delimiter = max(tables, key=lambda each: _score(tables[each]))
     rows: Rows = tables[delimiter]
     lines = [(number, [text]) for number, line in enumerate(head, 1) if (text := whole_line(line))]
+    if not _with_seeds(rows + lines):
+        return Layout(None)  # the caller says that there are no seeds
     is_table = _is_table(name, rows, lines, delimiter)
     if not is_table:
         rows = lines

@@ -73,7 +73,9 @@ class Download:
             raise self._too_big()
         if TO_DISK in meta and status < 300 and not self._is_packed:
             folder, prefixes = meta[TO_DISK]
-            if content_type.startswith(tuple(prefixes)):
+            if (
+                content_type.startswith(tuple(prefixes)) and "html" not in content_type
+            ):  # HTML is read for links
                 self._file = tempfile.NamedTemporaryFile(dir=folder, prefix="incoming-")  # noqa: SIM115
         return True
 

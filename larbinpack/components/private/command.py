@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from types import FrameType
+from typing import NoReturn
+
+from scrapy.utils.asyncio import _has_running_loop
 
 
 def running_command() -> str | None:
@@ -15,3 +19,12 @@ def running_command() -> str | None:
             return str(frame.f_locals["cmdname"])
         frame = frame.f_back
     return None
+
+
+def exit_with(message: str) -> NoReturn:
+    """End the command with one line, before its crawl has opened anything."""
+    if _has_running_loop():
+        raise SystemExit(message)
+    # CrawlerProcess starts a crawl inside a Deferred, which would catch SystemExit and log tracebacks.
+    print(message, file=sys.stderr, flush=True)
+    os._exit(1)
