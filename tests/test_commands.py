@@ -141,6 +141,7 @@ def test_mistakes_get_one_line(project, web, redis_server):
         (["add", web.url("/good"), "ftp://site.localhost/"], local, "nothing was added"),
         (["add", "--depth=x", web.url()], local, "--depth"),
         (["clear"], local, "delete the folder"),
+        (["workers", "2"], redis | {"ADDONS": "{}"}, "larbinpack.Addon"),
         (["workers", "0"], redis, "from 1 to 64"),
         (["workers", "2", "nobody"], redis, "no spider named 'nobody'"),
         (["workers", "2", "-o", "-:jsonl"], redis, "stdout"),
@@ -181,7 +182,7 @@ def test_workers_stop_on_ctrl_c_resume_and_are_cleared(project, web, redis_serve
 
     log = project.scrapy(*command, **job).wait().log
     assert sorted(project.urls("pages-[12].jsonl")) == sorted(urls)
-    assert re.search(rf"\n  Pages +{len(urls)} .*\n  Output +pages-\d.jsonl, pages-\d.jsonl\n$", log, re.S)
+    assert re.search(rf"\n  Pages +{len(urls)} .*\n  Output +pages-1.jsonl, pages-2.jsonl\n$", log, re.S)
 
     redis_server.client.set("someone else's", 1)
     assert larbin(project, "clear", **job).startswith("Deleted the job")

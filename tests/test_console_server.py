@@ -197,10 +197,11 @@ def test_a_server_that_cannot_be_had_stops_the_start(project, web, settings, wor
     assert not web.hits
 
 
-def test_a_projects_own_spider_is_shown_but_takes_no_urls(project, web):
+@pytest.mark.parametrize("process", [{"FORCE_CRAWLER_PROCESS": True}, {"TWISTED_REACTOR_ENABLED": False}])
+def test_a_projects_own_spider_is_shown_but_takes_no_urls(project, web, process):
     project.write("project_spiders.py", OWN_SPIDER)
     urls = web.tree(3)
-    server = Server.of(project, "own", url=web.url())
+    server = Server.of(project, "own", url=web.url(), **process)
     status = server.status(lambda status: status["items"] == 6)
     assert status["pages"] == 3 and {row["url"] for row in status["recent"]} == urls
     code, answer = server.ask("/urls", web.url("/x"))

@@ -91,7 +91,7 @@ def combine(runs: Sequence[Status]) -> Status:
     busiest = (host for run in live for host in run["busiest"])
     whole["busiest"] = sorted(busiest, key=lambda host: -host["requests"])[:HOSTS_SHOWN]
     whole["blocked"] = [host for run in live for host in run["blocked"]][:HOSTS_SHOWN]
-    whole["outputs"] = list(dict.fromkeys(output for run in runs for output in run["outputs"]))
+    whole["outputs"] = sorted({output for run in runs for output in run["outputs"]})
     whole["tables"] = {}
     for name in lead["tables"]:
         parts = [run["tables"][name] for run in live or [lead]]

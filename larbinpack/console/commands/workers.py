@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from scrapy import cmdline
+from scrapy.addons import AddonManager
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 from scrapy.settings import Settings
@@ -23,11 +24,11 @@ from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.conf import feed_process_params_from_cli
 from scrapy.utils.project import inside_project
 
-from larbinpack.addon import Addon
 from larbinpack.console.commands import status
 from larbinpack.console.commands.jobs import redis_store, settings_of
 from larbinpack.errors import JobError
 from larbinpack.options import Options
+from larbinpack.spider.larbin import LarbinSpider
 
 MOST_WORKERS = 64  # there are no more shards
 OWN_PATHS = ("LOG_FILE", "LARBIN_FAILURES")  # besides the feeds; the output folders can be shared
@@ -74,9 +75,9 @@ def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
 
 def _as_the_spider_has_them(project_settings: Settings, opts: argparse.Namespace) -> Settings:
     settings = project_settings.copy()
-    if not inside_project() or not any("larbinpack" in str(addon) for addon in settings.getdict("ADDONS")):
+    AddonManager.load_pre_crawler_settings(settings)
+    if not inside_project() or LarbinSpider.__module__ not in settings.getlist("SPIDER_MODULES"):
         raise JobError('workers need a Scrapy project with ADDONS = {"larbinpack.Addon": 100}')
-    Addon.update_pre_crawler_settings(settings)
     try:
         if opts.outputs:
             settings.set("FEEDS", feed_process_params_from_cli(settings, opts.outputs), "cmdline")
@@ -105,7 +106,6 @@ def _become_worker(settings: Settings, effective: Settings, opts: argparse.Names
     if opts.worker > 1:
         own["LARBIN_STATUS_PORT"] = None  # the first one's page shows them all
     settings.setdict(own, "cmdline")
-    Addon.update_pre_crawler_settings(settings)
     cmdline.execute(["scrapy", "crawl", opts.spider, *(f"-a{each}" for each in opts.arguments)], settings)
 
 
