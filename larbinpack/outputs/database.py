@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import orjson
 from itemadapter import ItemAdapter
+from scrapy import signals
+from scrapy.exceptions import DontCloseSpider
 
 from larbinpack.components.job import OUTAGE_GRACE, Job
 from larbinpack.components.page import Page
@@ -49,6 +51,11 @@ class Database(Output):
         self._waiting_bytes = 0
         self._sending = asyncio.Lock()
         self._outage: Outage | None = None
+        job.crawler.signals.connect(self._stay_open, signals.spider_idle)
+
+    def _stay_open(self) -> None:
+        if self._waiting:  # a crawl that is closing would not wait out an outage
+            raise DontCloseSpider
 
     def encode(self, key: str, fields: dict[str, Any]) -> bytes:
         """Raise FetchError, TypeError or ValueError for what cannot be stored."""
@@ -105,7 +112,7 @@ class Database(Output):
         crawler, grace = self.job.crawler, OUTAGE_GRACE
         try:
             while not (await asyncio.wait([delivery], timeout=POLL))[0]:
-                # At a crawl's natural end, a database that is merely slow has its usual time.
+                # When a limit ends the crawl, a database that is merely slow has its usual time.
                 if not crawler.crawling or (self._outage and engine.is_closing(crawler)):
                     grace -= POLL
                 if grace <= 0 or self.job.failure:

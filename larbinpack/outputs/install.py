@@ -87,8 +87,9 @@ class Outputs:
                         await output.write_duplicate(page)
 
     async def flush(self) -> None:
-        for output in self._open:
-            await output.flush()
+        with self._stopping_on_error():
+            for output in self._open:
+                await output.flush()
 
     async def _closed(self) -> None:
         outputs, self._open = self._open, []

@@ -86,7 +86,9 @@ class Mongo(Database):
         self._client: pymongo.AsyncMongoClient[Any] = pymongo.AsyncMongoClient(
             self._url, **_timeouts(self._url)
         )
-        self._collection = self._client.get_default_database()[self._collection_name]
+        # Without the journal, a server that is killed forgets its last confirmed writes.
+        concern = pymongo.WriteConcern(**{"j": True} | self._client.write_concern.document)
+        self._collection = self._client.get_default_database(write_concern=concern)[self._collection_name]
 
     def encode(self, key: str, fields: dict[str, Any]) -> bytes:
         try:
