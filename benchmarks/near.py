@@ -2,44 +2,65 @@
 
 Uses the pages and the tuning split of benchmarks.content, or any folders of HTML named as arguments.
 Every page counts as distinct, so true copies within a folder count as wrong drops.
+The cost is that of sketching a page, looking it up in a job's SQLite store, and committing it there.
+Filling that store with a million pages takes minutes, and 2.5 GB in the temporary folder.
 """
 
 import argparse
 import random
 import re
 import statistics
+import tempfile
 import time
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
+import orjson
 import turbohtml
 
 from benchmarks.content import SITES, pages
 from larbinpack.seen.near import Sketch
+from larbinpack.stores.base import Batch
+from larbinpack.stores.sqlite import SqliteStore
 
 WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+")
 MONTHS = ["January", "March", "June", "August", "November"]
+PAGES_PER_COMMIT = 200  # half a second of a fast crawl
 
 
 class Index:
-    def __init__(self) -> None:
-        self.urls: dict[str, str] = {}
-        self.sketches: dict[str, str] = {}
+    """The notes that HashDupPipeline keeps, in a real job's store."""
+
+    def __init__(self, store: SqliteStore) -> None:
+        self._store, self._batch = store, Batch(notes={"bands": {}, "sketches": {}})
+
+    def _recall(self, table: str, keys: list[str]) -> list[str]:
+        fresh, stored = self._batch.notes[table], self._store.recall(table, keys)
+        values = (fresh.get(key, value) for key, value in zip(keys, stored, strict=True))
+        return [orjson.loads(value) for value in values if value]
 
     def match(self, sketch: Sketch, bands: list[str]) -> str | None:
-        candidates = dict.fromkeys(filter(None, map(self.urls.get, bands)))
-        return next((url for url in candidates if sketch.resembles(Sketch.decode(self.sketches[url]))), None)
+        urls = list(dict.fromkeys(self._recall("bands", bands)))
+        others = zip(urls, self._recall("sketches", urls), strict=True)
+        return next((url for url, other in others if sketch.resembles(Sketch.decode(other))), None)
 
-    def add(self, url: str, sketch: Sketch, bands: list[str]) -> None:
-        self.urls.update(dict.fromkeys(bands, url))
-        self.sketches[url] = sketch.encode()
+    def add(self, url: str, encoded: str, bands: list[str], per_commit: int = PAGES_PER_COMMIT) -> None:
+        self._batch.notes["bands"].update(dict.fromkeys(bands, orjson.dumps(url)))
+        self._batch.notes["sketches"][url] = orjson.dumps(encoded)
+        if len(self._batch.notes["sketches"]) >= per_commit:
+            self.commit()
+
+    def commit(self) -> None:
+        self._store.commit(self._batch)
+        self._batch = Batch(notes={"bands": {}, "sketches": {}})
 
     def fill(self, count: int, rng: random.Random) -> None:
         """Stand in for earlier pages with random entries of the real size."""
         for number in range(count):
-            url = f"earlier/{number}"
-            self.urls.update((rng.randbytes(8).hex(), url) for _ in range(6))
-            self.sketches[url] = rng.randbytes(348).hex()
+            url = f"https://host{rng.randrange(10_000)}.example/earlier/page-{number}.html"
+            self.add(url, rng.randbytes(348).hex(), [rng.randbytes(8).hex() for _ in range(6)], 100_000)
+        self.commit()
 
 
 def nonsense(rng: random.Random, words: int) -> str:
@@ -78,10 +99,12 @@ def measure(site: str, htmls: list[str], index: Index) -> list[float]:
             if index.match(sketch, bands):
                 counts["dropped"] += 1
             else:
-                index.add(url, sketch, bands)
+                index.add(url, sketch.encode(), bands)
                 kept[url] = html
         else:
             counts["unjudged"] += 1
+        if number == len(htmls) - 1:
+            index.commit()
         seconds.append(time.process_time() - started)
     changes = {
         "date": (1, 0),
@@ -108,11 +131,14 @@ def main() -> None:
     parser.add_argument("--tuning", action="store_true", help="use the third of the pages meant for tuning")
     parser.add_argument("--indexed", type=int, default=1_000_000, help="pages in the index at the start")
     args = parser.parse_args()
-    index = Index()
-    index.fill(args.indexed, random.Random(0))
     seconds = []
-    for folder in args.folders or [Path("/usr/share/doc", site[0]) for site in SITES.values()]:
-        seconds += measure(str(folder), list(pages(folder, args.tuning)), index)
+    with tempfile.TemporaryDirectory() as job, closing(SqliteStore.for_crawl(job)) as store:
+        index = Index(store)
+        index.fill(args.indexed, random.Random(0))
+        size = sum(file.stat().st_size for file in Path(job).glob("*.sqlite"))
+        print(f"{args.indexed:,} pages indexed, in {size / 1e6:,.0f} MB", flush=True)
+        for folder in args.folders or [Path("/usr/share/doc", site[0]) for site in SITES.values()]:
+            seconds += measure(str(folder), list(pages(folder, args.tuning)), index)
     milliseconds = [second * 1000 for second in seconds]
     print(
         f"CPU ms a page: mean {statistics.mean(milliseconds):.2f}, "

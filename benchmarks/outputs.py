@@ -1,0 +1,62 @@
+"""What each output adds to a page's CPU time: ``python -m benchmarks.outputs [PAGES]``.
+
+Only the crawler's process is counted. The databases need .ci/servers, and OpenSearch needs root here.
+"""
+
+import shutil
+import sys
+from functools import partial
+
+from benchmarks.lab import Lab, isolate
+from tests.databases import SERVERS, Mongo, OpenSearch
+
+FILES = {
+    "simple save": {"LARBIN_SAVE_DIR": "out"},
+    "mirror": {"LARBIN_MIRROR_DIR": "out"},
+    # This web has only HTML, which is saved from RAM where other types are streamed.
+    "specific search": {"LARBIN_SPECIFIC": '{"text/html": ".html"}', "LARBIN_SPECIFIC_DIR": "out"},
+    "size statistics": {"LARBIN_SIZE_STATS": True},
+    "WARC": {"LARBIN_WARC_DIR": "out"},
+    "near-duplicates": {"LARBIN_DEDUP": "near"},
+    "JSON Lines feed": {"feed": "jsonl"},
+}
+
+
+def ms_per_page(lab, pages, **settings):
+    """The cost of one more page: that of a crawl of one, which is mostly imports, is taken off."""
+    results = []
+    for count in (1, pages):
+        results.append(
+            lab.crawl(**{"feed": None, "JOBDIR": "job", "CLOSESPIDER_ITEMCOUNT": count} | settings)
+        )
+        for folder in ("job", "out"):
+            shutil.rmtree(lab.folder / folder, ignore_errors=True)
+    short, long = results
+    return 1000 * (long.cpu - short.cpu) / (long.pages - short.pages)
+
+
+def main():
+    isolate()
+    with Lab() as lab:
+        pages = int(sys.argv[1]) if sys.argv[1:] else 8000
+        measure = partial(ms_per_page, lab, pages)
+        lab.crawl(CLOSESPIDER_ITEMCOUNT=1)  # so that nobody pays for compiling
+        bare = measure()
+        print(f"{'no output':18} {bare:5.2f} CPU ms a page", flush=True)
+
+        def report(name, settings):
+            cost = measure(**settings)
+            print(f"{name:18} {cost:5.2f} ({cost - bare:+.2f})", flush=True)
+
+        for name, settings in FILES.items():
+            report(name, settings)
+        for kind in (Mongo, OpenSearch):
+            if not (SERVERS / "installed").exists():
+                print(f"{kind.name:18} is not installed: run .ci/servers")
+                continue
+            with kind() as server:
+                report(kind.name, server.settings("pages"))
+
+
+if __name__ == "__main__":
+    main()
