@@ -228,3 +228,22 @@ class Options:
 
 DECLARED = {PREFIX + declared.name.upper(): declared for declared in fields(Options)}
 ARGUMENTS = {declared.name: name for name, declared in DECLARED.items() if declared.metadata["argument"]}
+
+_SCRAPYS = {
+    **dict.fromkeys(["DOWNLOAD_DELAY", "DOWNLOAD_DELAY_JITTER", "DOWNLOAD_TIMEOUT"], number(float)),
+    **dict.fromkeys(["CONCURRENT_REQUESTS", "DEPTH_LIMIT", "DOWNLOAD_MAXSIZE", "RETRY_TIMES"], number(int)),
+    **dict.fromkeys(["CLOSESPIDER_ITEMCOUNT", "CLOSESPIDER_PAGECOUNT", "REDIRECT_MAX_TIMES"], number(int)),
+    **dict.fromkeys(["CLOSESPIDER_TIMEOUT", "DNS_TIMEOUT"], number(float)),
+    "CONCURRENT_REQUESTS_PER_DOMAIN": number(int, 1),
+    "ROBOTSTXT_OBEY": flag,
+}
+
+
+def check_scrapy_settings(settings: BaseSettings) -> None:
+    """Those that people type most on a command line, where Scrapy would answer with a traceback."""
+    for name, parse in _SCRAPYS.items():
+        try:
+            if isinstance(settings[name], str) or settings[name] == 0:
+                settings.set(name, parse(settings[name] or 0), settings.getpriority(name) or 0)
+        except ValueError as error:
+            raise JobError(f"{name} is wrong: {error}") from None

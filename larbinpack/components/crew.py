@@ -106,7 +106,7 @@ class RedisCrew(Crew):
             self._divide(sorted(token for token, report in reports.items() if "ended_with" not in report))
             self._judge(reports)
             if self._fleet.beat % MEMORY_CHECK == 0:
-                await job.ask(store.check_memory)
+                await job.ask(store.client.check_fitness)
             await asyncio.sleep(BEAT)
 
     def _report(self) -> dict[str, Any]:

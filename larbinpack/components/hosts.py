@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 from urllib.request import getproxies
 
 from scrapy import Request, signals
@@ -32,11 +32,15 @@ def now() -> float:
     return _EPOCH + time.monotonic()
 
 
+def shared_by(crawler: Crawler) -> dict[object, Any]:
+    return cast("dict[object, Any]", vars(crawler).setdefault("larbinpack", {}))
+
+
 def one_per_crawler(crawler: Crawler, kind: Callable[[Crawler], T]) -> T:
-    shared = vars(crawler).setdefault("larbinpack", {})
+    shared = shared_by(crawler)
     if kind not in shared:
         shared[kind] = kind(crawler)
-    return shared[kind]  # type: ignore[no-any-return]
+    return cast("T", shared[kind])
 
 
 def options_of(crawler: Crawler) -> Options:

@@ -15,10 +15,11 @@ from typing import Any, Protocol, Self
 
 import orjson
 from scrapy.crawler import Crawler
+from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
 
 from larbinpack.components.crew import Crew, RedisCrew
-from larbinpack.components.hosts import Hosts, now, one_per_crawler, options_of
+from larbinpack.components.hosts import Hosts, now, one_per_crawler, options_of, shared_by
 from larbinpack.components.keys import Keys
 from larbinpack.components.link_spider import LinkSpider
 from larbinpack.components.private import engine
@@ -43,6 +44,11 @@ class Output(Protocol):
         """Return once all that was written before the call would survive a kill. May raise JobError."""
 
 
+def runs_larbin_job(settings: BaseSettings) -> bool:
+    """Whether the scheduler is ours, or a subclass of it."""
+    return bool(getattr(load_object(settings["SCHEDULER"]), "runs_larbin_job", False))
+
+
 def seen_table(options: Options, shards: int, name: str, logs: Logs) -> SeenTable:
     if (options.seen if name == "urls" else options.dedup) == "classic":
         return ClassicTable(name, logs)
@@ -54,7 +60,7 @@ class Job:
         self.crawler, self.options = crawler, options_of(crawler)
         self.hosts = Hosts.of(crawler)
         # Beside another scheduler, the job only keeps the seen tables, and commits at the end.
-        self.is_scheduled = getattr(load_object(crawler.settings["SCHEDULER"]), "runs_larbin_job", False)
+        self.is_scheduled = runs_larbin_job(crawler.settings)
         self.store = self._open_store()
         self.frontier = Frontier(self.hosts.clocks, self.options.ram_urls)
         self.crew = RedisCrew(self) if self.store.shared else Crew(self)
@@ -85,6 +91,12 @@ class Job:
     @classmethod
     def of(cls, crawler: Crawler) -> Self:
         return one_per_crawler(crawler, cls)
+
+    @classmethod
+    def abandon(cls, crawler: Crawler) -> None:
+        """Let go of the store of a crawl that is not going to start."""
+        if job := shared_by(crawler).get(cls):
+            job.store.close()
 
     def _open_store(self) -> Store:
         options, settings, spider = self.options, self.crawler.settings, self.crawler.spidercls

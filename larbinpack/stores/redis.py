@@ -21,24 +21,20 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import lru_cache
-from importlib.resources import files
 from itertools import chain
-from typing import Any
 from urllib.parse import quote
 from zlib import crc32
 
 import orjson
-import redis
 from scrapy.settings import BaseSettings
-from scrapy_redis import connection, defaults
+from scrapy_redis import defaults
 
 from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
-from larbinpack.frontier.shard import Changes, Entry, Offer, Saved, home_of
+from larbinpack.frontier.shard import Entry, Offer, Saved, home_of
 from larbinpack.stores.base import (
     FORMAT,
     Args,
@@ -49,15 +45,16 @@ from larbinpack.stores.base import (
     Outage,
     Store,
     T,
-    count_by_queue,
-    pack_clock,
     unpack_clock,
 )
+from larbinpack.stores.redis_client import RedisClient
 from larbinpack.stores.wire import (
+    CHUNK,
     Command,
+    adding,
     pack_commands,
-    pack_entries,
     pack_offers,
+    removing,
     unpack_entries,
     unpack_offers,
 )
@@ -65,8 +62,6 @@ from larbinpack.urls.parse import domain_of
 
 SHARDS = 64
 NOTE_BUCKETS = 16
-TIMEOUT = 5
-_CHUNK = 1000  # Lua can pass only so many values in one call
 
 
 class RedisStore(Store):
@@ -84,32 +79,16 @@ class RedisStore(Store):
             (kind for kind in ("SET", "ZSET") if settings.getbool(f"REDIS_START_URLS_AS_{kind}")), "LIST"
         )
         self._threads = ThreadPoolExecutor(4, "redis")
-        self._client = _client_for(settings)
-        address = self._client.connection_pool.connection_kwargs
-        self.place = f"Redis at {address.get('path') or '{host}:{port}'.format_map(_DEFAULTS | address)}"
-        self._scripts = {
-            script.name.removesuffix(".lua"): self._client.register_script(script.read_text())
-            for script in (files("larbinpack.stores") / "lua").iterdir()
-        }
+        self.client = RedisClient(settings)
+        self.place, self.run, self.script = self.client.place, self.client.run, self.client.script
         try:
             self.check_format(self.fact("format") or FORMAT)
         except Outage as error:
             raise JobError(str(error)) from None
 
     def prepare(self) -> None:
-        """Make sure that the server is fit to hold a crawl."""
-        self.check_memory()
+        self.client.check_fitness()
         self.set_facts({"format": FORMAT})
-
-    def check_memory(self) -> None:
-        with self.explained():
-            memory: Any = self._client.info("memory")
-        # volatile-* would evict leases and address turns, and so end politeness.
-        if memory.get("maxmemory") and memory.get("maxmemory_policy") != "noeviction":
-            raise JobError(
-                f"{self.place} evicts keys (maxmemory-policy {memory['maxmemory_policy']}),"
-                " which would lose URLs: set it to noeviction"
-            )
 
     async def call(self, method: Callable[[*Args], T], *args: *Args) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, method, *args)
@@ -120,42 +99,8 @@ class RedisStore(Store):
     def may_send(self, shard: int) -> bool:
         return time.monotonic() < self.deadlines.get(shard, 0)
 
-    # Talking to Redis
-
     def key(self, tag: object, name: str = "") -> str:
         return f"larbin:{{{self.job}:{tag}}}:{name}"
-
-    def script(self, name: str, key: str, *args: Any) -> Command:
-        return ("EVALSHA", self._scripts[name].sha, 1, key, *args)
-
-    def run(self, commands: Sequence[Command]) -> list[Any]:
-        """Send commands in one round trip. Each is safe to send twice."""
-        with self.explained():
-            try:
-                return self._pipeline(commands)
-            except redis.exceptions.NoScriptError:
-                for script in self._scripts.values():
-                    self._client.script_load(script.script)
-                return self._pipeline(commands)
-
-    def _pipeline(self, commands: Sequence[Command]) -> list[Any]:
-        pipeline = self._client.pipeline(transaction=False)
-        for command in commands:
-            pipeline.execute_command(*command)
-        return list(pipeline.execute())
-
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        try:
-            yield
-        except redis.exceptions.OutOfMemoryError:
-            raise JobError(f"{self.place} is out of memory: raise its maxmemory and start again") from None
-        except (redis.exceptions.AuthenticationError, redis.exceptions.NoPermissionError):
-            raise JobError(f"{self.place} refuses the user name or password") from None
-        except (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError) as error:
-            raise Outage(f"cannot reach {self.place} ({str(error).rpartition('error: ')[2]})") from None
-        except redis.RedisError as error:
-            raise JobError(f"{self.place} answered: {str(error).rpartition('caused error: ')[2]}") from None
 
     # The frontier
 
@@ -170,16 +115,16 @@ class RedisStore(Store):
     def commit(self, batch: Batch) -> None:
         """Two steps, since no script may span shards: all that adds, and then all that acknowledges."""
         mail = [
-            ("RPUSH", self.key(shard, "inbox"), pack_offers(offers[at : at + _CHUNK]))
+            ("RPUSH", self.key(shard, "inbox"), pack_offers(offers[at : at + CHUNK]))
             for shard, offers in batch.mail.items()
-            for at in range(0, len(offers), _CHUNK)
+            for at in range(0, len(offers), CHUNK)
         ]
-        adding = {shard: self._adding(shard, changes) for shard, changes in batch.shards.items()}
-        removing = {shard: ops for shard, changes in batch.shards.items() if (ops := _removing(changes))}
-        self._fenced(mail, adding, step=1)
-        self._fenced([*self._noting(batch), *self._consuming(batch.consumed)], removing, step=2)
+        first = {shard: adding(changes, self.mail_read[shard]) for shard, changes in batch.shards.items()}
+        second = {shard: ops for shard, changes in batch.shards.items() if (ops := removing(changes))}
+        self._fenced(mail, first, step=1)
+        self._fenced([*self._noting(batch), *self._consuming(batch.consumed)], second, step=2)
         for shard in batch.shards:
-            self.numbers[shard] += 1 + (shard in removing)
+            self.numbers[shard] += 1 + (shard in second)
             self.mail_read[shard] = 0
 
     def _fenced(self, first: list[Command], by_shard: dict[int, list[Command]], step: int) -> None:
@@ -189,28 +134,6 @@ class RedisStore(Store):
         ]
         if (first or scripts) and not all(self.run(first + scripts)[len(first) :]):
             raise Fenced("a lease ran out, or Redis lost its latest writes")
-
-    def _adding(self, shard: int, changes: Changes) -> list[Command]:
-        ops: list[Command] = [("HSET", "meta", "state", orjson.dumps(changes.meta))]
-        for name, entries in changes.added.items():
-            by_rank: dict[int, list[bytes]] = {}
-            for entry, data in zip(entries, pack_entries(name, entries), strict=True):
-                by_rank.setdefault(entry.rank, []).append(data)
-            for rank, values in by_rank.items():
-                ops += [
-                    ("ADD", name, rank, *values[at : at + _CHUNK]) for at in range(0, len(values), _CHUNK)
-                ]
-        for name, waiting in changes.waiting.items():
-            ops += [("ZREM", "waiting", name), ("ZREM", "aside", name)]
-            if waiting:
-                ops.append(("ZADD", "aside" if waiting.aside else "waiting", waiting.wake, name))
-        ops += [
-            ("ARRIVE", name, 0 if urgent else changes.meta["at"]) for name, urgent in changes.arrivals.items()
-        ]
-        ops += [("HSET", "clocks", name, pack_clock(state)) for name, state in changes.clocks.items()]
-        if read := self.mail_read[shard]:
-            ops.append(("LTRIM", "inbox", read, -1))
-        return ops + _counting(changes.added, +1) + _logging(changes.url_logs)
 
     def heads(self, wanted: Sequence[tuple[int, str, int]]) -> list[Head]:
         by_shard: dict[int, list[str | int]] = {}
@@ -265,10 +188,9 @@ class RedisStore(Store):
         return self.run([("HGET", self._bucket(table, key), key) for key in keys])
 
     def notes(self, table: str) -> Iterator[tuple[str, bytes]]:
-        with self.explained():
-            for bucket in range(NOTE_BUCKETS):
-                for key, value in self._client.hscan_iter(self.key(f"notes{bucket}", table), count=_CHUNK):
-                    yield key.decode(), value
+        for bucket in range(NOTE_BUCKETS):
+            for key, value in self.client.fields(self.key(f"notes{bucket}", table)):
+                yield key.decode(), value
 
     def _budget(self, budget: str) -> str:
         return self.key(f"budgets{crc32(budget.encode()) % NOTE_BUCKETS}", budget)
@@ -319,9 +241,9 @@ class RedisStore(Store):
         prefix = self.key(self.shard_of(lane))
         for rank in map(int, (self.run([("HGET", prefix + "ranks", lane)])[0] or b"").split()):
             at = 0
-            while data := self.run([("LRANGE", f"{prefix}q:{rank}:{lane}", at, at + _CHUNK - 1)])[0]:
+            while data := self.run([("LRANGE", f"{prefix}q:{rank}:{lane}", at, at + CHUNK - 1)])[0]:
                 yield from unpack_entries(lane, rank, data)
-                at += _CHUNK
+                at += CHUNK
 
     def logs(self, shard: int) -> dict[str, list[bytes]]:
         names = [name.decode() for name in self.run([("SMEMBERS", self.key(shard, "logs"))])[0]]
@@ -330,57 +252,13 @@ class RedisStore(Store):
 
     def clear(self) -> int:
         """Delete the job, and say how many keys it had."""
-        with self.explained():
-            keys = list(self._client.scan_iter(f"larbin:{{{self.job}:*", count=_CHUNK))
-        return sum(self.run([("UNLINK", key) for key in keys]))
+        return sum(self.run([("UNLINK", key) for key in self.client.keys(f"larbin:{{{self.job}:*")]))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        self._client.close()
-
-
-_DEFAULTS = {"host": "localhost", "port": 6379}
-
-
-def _client_for(settings: BaseSettings) -> redis.Redis:
-    ours = BaseSettings({name: settings[name] for name in connection.SETTINGS_PARAMS_MAP})
-    ours["REDIS_DECODE_RESPONSES"] = False
-    # A lease is over long before scrapy-redis's 30 s.
-    timeouts = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT}
-    own = {"decode_responses": False, "retry": redis.retry.Retry(redis.backoff.NoBackoff(), 1)}
-    ours["REDIS_PARAMS"] = timeouts | settings.getdict("REDIS_PARAMS") | own
-    try:
-        client: redis.Redis = connection.get_redis_from_settings(ours)
-    except (TypeError, ValueError):
-        raise JobError(
-            "REDIS_URL or REDIS_PARAMS is wrong: expected a URL like redis://host:6379/0"
-        ) from None
-    return client
+        self.client.close()
 
 
 @lru_cache(maxsize=16384)
 def _shard_of(lane: str) -> int:
     return crc32(domain_of(home_of(lane)).encode()) % SHARDS
-
-
-def _removing(changes: Changes) -> list[Command]:
-    ops: list[Command] = [
-        ("REMOVE", name, entry.rank, data)
-        for name, entries in changes.removed.items()
-        for entry, data in zip(entries, pack_entries(name, entries), strict=True)
-    ]
-    return ops + _counting(changes.removed, -1) + _logging(changes.content_logs)
-
-
-def _counting(entries: dict[str, list[Entry]], sign: int) -> list[Command]:
-    return [("HINCRBY", "meta", queue, sign * n) for queue, n in enumerate(count_by_queue(entries)) if n]
-
-
-def _logging(changes: Iterable[tuple[str, bytes | None]]) -> list[Command]:
-    ops: list[Command] = []
-    for name, data in changes:
-        if data is None:
-            ops += [("UNLINK", f"log:{name}"), ("SREM", "logs", name)]
-        else:
-            ops += [("RPUSH", f"log:{name}", data), ("SADD", "logs", name)]
-    return ops

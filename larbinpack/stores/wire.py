@@ -3,17 +3,65 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import orjson
 
-from larbinpack.frontier.shard import Entry, Offer, home_of
+from larbinpack.frontier.shard import Changes, Entry, Offer, home_of
+from larbinpack.stores.base import count_by_queue, pack_clock
 from larbinpack.urls.parse import site_of
 
+CHUNK = 1000  # Lua can pass only so many values in one call
 _HEADER = struct.Struct(">HIB")  # an entry's id in 48 bits, and its queue
 
 Command = tuple[Any, ...]
+
+
+def adding(changes: Changes, mail_read: int) -> list[Command]:
+    """The first step of a commit, as the commands of lua/commit.lua."""
+    ops: list[Command] = [("HSET", "meta", "state", orjson.dumps(changes.meta))]
+    for name, entries in changes.added.items():
+        by_rank: dict[int, list[bytes]] = {}
+        for entry, data in zip(entries, pack_entries(name, entries), strict=True):
+            by_rank.setdefault(entry.rank, []).append(data)
+        for rank, values in by_rank.items():
+            ops += [("ADD", name, rank, *values[at : at + CHUNK]) for at in range(0, len(values), CHUNK)]
+    for name, waiting in changes.waiting.items():
+        ops += [("ZREM", "waiting", name), ("ZREM", "aside", name)]
+        if waiting:
+            ops.append(("ZADD", "aside" if waiting.aside else "waiting", waiting.wake, name))
+    ops += [
+        ("ARRIVE", name, 0 if urgent else changes.meta["at"]) for name, urgent in changes.arrivals.items()
+    ]
+    ops += [("HSET", "clocks", name, pack_clock(state)) for name, state in changes.clocks.items()]
+    if mail_read:
+        ops.append(("LTRIM", "inbox", mail_read, -1))
+    return ops + _counting(changes.added, +1) + _logging(changes.url_logs)
+
+
+def removing(changes: Changes) -> list[Command]:
+    """The second step."""
+    ops: list[Command] = [
+        ("REMOVE", name, entry.rank, data)
+        for name, entries in changes.removed.items()
+        for entry, data in zip(entries, pack_entries(name, entries), strict=True)
+    ]
+    return ops + _counting(changes.removed, -1) + _logging(changes.content_logs)
+
+
+def _counting(entries: dict[str, list[Entry]], sign: int) -> list[Command]:
+    return [("HINCRBY", "meta", queue, sign * n) for queue, n in enumerate(count_by_queue(entries)) if n]
+
+
+def _logging(changes: Iterable[tuple[str, bytes | None]]) -> list[Command]:
+    ops: list[Command] = []
+    for name, data in changes:
+        if data is None:
+            ops += [("UNLINK", f"log:{name}"), ("SREM", "logs", name)]
+        else:
+            ops += [("RPUSH", f"log:{name}", data), ("SADD", "logs", name)]
+    return ops
 
 
 def pack_commands(commands: list[Command]) -> bytes:
