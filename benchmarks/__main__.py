@@ -4,6 +4,8 @@ import sys
 
 from benchmarks.lab import TUNED_STOCK, Lab, isolate
 
+SAME = {name: TUNED_STOCK[name] for name in ("CONCURRENT_REQUESTS", "COOKIES_ENABLED")}
+
 isolate()
 pages = int(sys.argv[1]) if sys.argv[1:] else 8000
 with Lab() as lab:
@@ -12,8 +14,9 @@ with Lab() as lab:
     stock = lab.crawl("ordinary", CLOSESPIDER_ITEMCOUNT=pages, **TUNED_STOCK)
     print(f"{'tuned stock Scrapy':32} 1.0x  {stock}", flush=True)
     for name, spider, settings in [
-        ("the same spider with the add-on", "ordinary", {}),
-        ("... and FastLinkExtractor", "fast_links", {}),
+        ("the same spider with the add-on", "ordinary", SAME),
+        ("... and FastLinkExtractor", "fast_extractor", SAME),
+        ("... or follow_links", "follow_links", SAME),
         ("the larbin spider, with JOBDIR", "larbin", {"JOBDIR": "job"}),
     ]:
         ours = lab.crawl(spider, CLOSESPIDER_ITEMCOUNT=pages, **settings)

@@ -7,6 +7,8 @@ from scrapy import Request, Spider, signals
 from scrapy.http import TextResponse
 from scrapy.linkextractors import LinkExtractor
 
+from larbinpack import FastLinkExtractor, follow_links
+
 
 class Ordinary(Spider):
     name = "ordinary"
@@ -20,18 +22,22 @@ class Ordinary(Spider):
         if isinstance(response, TextResponse):
             title = response.xpath("//title/text()").get()
             yield {"url": response.url, "status": response.status, "title": title, "html": response.text}
-            for link in self.links.extract_links(response):
-                yield Request(link.url)
+            yield from self.follow(response)
+
+    def follow(self, response):
+        return (Request(link.url) for link in self.links.extract_links(response))
 
 
-class WithFastLinks(Ordinary):
-    name = "fast_links"
+class WithFastExtractor(Ordinary):
+    name = "fast_extractor"
+    links = FastLinkExtractor()
 
-    def __init__(self, **arguments):
-        from larbinpack import FastLinkExtractor
 
-        super().__init__(**arguments)
-        self.links = FastLinkExtractor()
+class WithFollowLinks(Ordinary):
+    name = "follow_links"
+
+    def follow(self, response):
+        return follow_links(response)
 
 
 class Downloader(Ordinary):

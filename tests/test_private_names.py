@@ -8,6 +8,7 @@ import pytest_twisted
 from scrapy import Spider, signals
 from scrapy.crawler import CrawlerRunner
 from scrapy.extensions.feedexport import FeedExporter
+from scrapy.spidermiddlewares.depth import DepthMiddleware
 
 from larbinpack.components.private.command import running_command
 from tests.project import ROOT
@@ -25,8 +26,11 @@ NAMES = {
     "engine.downloader._delay": None,
     "engine.downloader._delay_request": ["request"],
     "engine.downloader.middleware._count_response_size": ["response", "request"],
+    "engine.downloader.middleware._process_exception": ["exception", "request", "index"],
+    "engine.downloader.middleware._process_response": ["response", "request", "index"],
     "engine.scraper._scrape": ["result", "request"],
     "engine.scraper._handle_spider_error": ["exc", "request", "response"],
+    "depth._init_depth": ["response"],
     "feeds._start_new_batch": ["batch_id", "uri", "feed_options", "spider", "uri_template"],
     "feeds._export_item": ["item", "spider"],
     "feeds._get_uri_params": ["spider", "uri_params_function", "slot"],
@@ -40,6 +44,7 @@ async def test_the_names_are_as_we_expect(tmp_path):
 
     def look():
         crawler.feeds = crawler.get_extension(FeedExporter)
+        crawler.depth = crawler.get_spider_middleware(DepthMiddleware)
         crawler.feed_slot = crawler.feeds.slots[0]
         for path in NAMES:
             value = crawler

@@ -1,11 +1,11 @@
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from w3lib.url import canonicalize_url
+from w3lib.url import canonicalize_url, safe_url_string
 
 from larbinpack.options import Options
-from larbinpack.urls.key import Spelling, canonical
-from larbinpack.urls.parse import Base, domain_of, host_of, split, without_credentials
+from larbinpack.urls.key import Spelling, canonical, is_plain
+from larbinpack.urls.parse import Base, domain_of, host_of, normalize, split, without_credentials
 from larbinpack.urls.reach import Reach, reach_needed
 from larbinpack.urls.scope import Owner, Scope
 from larbinpack.urls.traps import trap_in
@@ -39,6 +39,8 @@ def test_a_query_takes_the_encoding_of_its_page():
 def test_the_short_cut_agrees_with_scrapys_fingerprinter(path, query):
     url = f"http://a.test/{path}{query}"
     assert canonical(url) == canonicalize_url(url)
+    resolved = normalize(url)
+    assert not is_plain(resolved) or safe_url_string(resolved) == resolved
 
 
 @pytest.mark.parametrize(

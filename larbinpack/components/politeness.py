@@ -21,6 +21,7 @@ from larbinpack.components.private.slots import slot_name
 from larbinpack.components.tickets import Ticket, current_ticket
 from larbinpack.errors import FetchError, Reason
 from larbinpack.frontier.clock import HostClock, Outcome, outcome_of
+from larbinpack.urls.parse import host_of, normalize, split
 
 STALE = "larbin_stale"  # meta: the handler found a kept-alive connection closed, and will use a new one
 OWNED = "larbin_owned"  # meta: send only while this worker owns the host, as for a scheduled request
@@ -57,8 +58,8 @@ class PolitenessMiddleware:
         return cls(crawler)
 
     async def process_request(self, request: Request) -> None:
-        url = urlparse_cached(request)
-        if not url.hostname:
+        url = normalize(request.url)
+        if not (host := host_of(split(url)[0]) if url else urlparse_cached(request).hostname):
             return
         ticket = current_ticket.get()
         if ticket and ticket.request is request and ticket.expected:
@@ -69,7 +70,7 @@ class PolitenessMiddleware:
             clock.expected += 1
         try:
             await self._hosts.slots.wait_out_delay(request)
-            await self._hosts.locate(clock, None if request.meta.get("proxy") else url.hostname)
+            await self._hosts.locate(clock, None if request.meta.get("proxy") else host)
             charged = await self._bandwidth.wait(self._crawler) if self._bandwidth.rate else 0.0
             sent = await self._wait_for_turn(clock, request, ticket)
         finally:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,16 @@ class Ticket:
         self.withdrawn = False  # it has no outcome, so it stays queued
         self.successor: Request | None = None  # its redirect or retry
         self.at_end: list[Callable[[bool], None]] | None = []  # told if it was acknowledged; then None
+
+    @contextmanager
+    def keeping_its_host(self) -> Iterator[None]:
+        """Have the host's next turn wait, so that it can go to one of this page's links."""
+        self.lane.clock.expected += 1
+        try:
+            yield
+        finally:
+            self.lane.clock.expected -= 1
+            self.frontier.touch(self.lane)
 
 
 # Set for all that a request leads to: middlewares, its callback, and its items in the pipelines.

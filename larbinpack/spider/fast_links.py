@@ -14,7 +14,8 @@ from scrapy.linkextractors import LinkExtractor
 from larbinpack.components.job import Job
 from larbinpack.components.tickets import current_ticket
 from larbinpack.spider.markup import anchors_on
-from larbinpack.urls.parse import host_of, split
+from larbinpack.urls.key import is_plain
+from larbinpack.urls.parse import Base, host_of, split
 from larbinpack.urls.recent import RecentLinks, same_throughout_origin
 
 # LinkExtractor's options that need no tree of the page.
@@ -39,22 +40,14 @@ class FastLinkExtractor(LinkExtractor):
         job = _current_job()
         if not self._is_simple:
             return [link for link in super().extract_links(response) if not (job and _is_seen(job, link.url))]
-        base, base_url, anchors = anchors_on(response)
-        # Only what the table is known to hold is cached, so extractors can share the cache.
-        seen = _recent.setdefault(job.frontier, RecentLinks()).within(split(base_url)[0]) if job else set()
-        links: dict[str, Link] = {}
-        for anchor in anchors:
-            if (href := anchor["href"]) is None or href in seen or (url := base.resolve(href)) in links:
-                continue
-            if url is None or url in seen or (job and _is_seen(job, url)):
-                if known := href if same_throughout_origin(href) else url:
-                    seen.add(known)
-            elif self._allows(url):
-                nofollow = "nofollow" in (anchor["rel"] or "").lower()
-                links[url] = Link(url, anchor["text"], nofollow=nofollow)
-        return list(links.values())
+        base, base_url, hrefs, anchors = anchors_on(response, details=True)
+        return [
+            Link(url, anchors[at]["text"], nofollow="nofollow" in (anchors[at]["rel"] or "").lower())
+            for url, at in _unseen(base, base_url, hrefs).items()
+            if self.allows(url)
+        ]
 
-    def _allows(self, url: str) -> bool:
+    def allows(self, url: str) -> bool:
         if split(url)[1].partition("?")[0].lower().endswith(self._extensions):
             return False
         return not self._has_patterns or self.matches(url)
@@ -63,8 +56,32 @@ class FastLinkExtractor(LinkExtractor):
 def follow_links(response: Response, callback: Any = None, **request_fields: Any) -> Iterator[Request]:
     """A Request for each link on the page that the crawl has not seen."""
     if isinstance(response, TextResponse):
-        for link in _ALL_LINKS.extract_links(response):
-            yield Request(link.url, callback, **request_fields)
+        for url in filter(_ALL_LINKS.allows, _unseen(*anchors_on(response, details=False)[:3])):
+            yield _request(url, callback, **request_fields)
+
+
+def _request(url: str, callback: Any, meta: dict[str, Any] | None = None, **fields: Any) -> Request:
+    if not is_plain(url) or (meta and "verbatim_url" in meta):
+        return Request(url, callback, meta=meta, **fields)
+    # Scrapy would spend longer on escaping the URL, to no effect, than on all the rest.
+    request = Request(url, callback, meta={**(meta or {}), "verbatim_url": True}, **fields)
+    del request.meta["verbatim_url"]
+    return request
+
+
+def _unseen(base: Base, base_url: str, hrefs: list[str]) -> dict[str, int]:
+    """The URLs that the crawl has not seen, each with the position of its first link."""
+    job, unseen = _current_job(), dict[str, int]()
+    # Only what the table is known to hold is cached, so all extractors can share the cache.
+    seen = _recent.setdefault(job.frontier, RecentLinks()).within(split(base_url)[0]) if job else set()
+    for at, href in enumerate(hrefs):
+        if href in seen or (url := base.resolve(href)) in unseen:
+            continue
+        if url is not None and url not in seen and not (job and _is_seen(job, url)):
+            unseen[url] = at
+        elif known := href if same_throughout_origin(href) else url:
+            seen.add(known)
+    return unseen
 
 
 _ALL_LINKS = FastLinkExtractor()

@@ -19,6 +19,7 @@ from larbinpack.urls.scope import Owner
 
 LinkFilter = Callable[[NewLink], NewLink | str | None]
 AFTER_LINKS = -1  # the priority of sitemaps and what they list
+KNOWN_URLS = 50_000
 _FILTERED = Refusal(Reason.FILTERED, "filter_link dropped it")
 _SEEN = f"larbin/error/{Reason.URL_DUP}"
 
@@ -28,11 +29,12 @@ class Follower:
         self._job, self.sieve, self._filter = job, sieve, link_filter
         self._prefer, self._audits = job.options.prefer, bool(job.options.audit)
         self.needs_texts = bool(link_filter or self._prefer)
-        self._recent = RecentLinks()
+        self._forget()
         job.on_reset.append(self._forget)
 
     def _forget(self) -> None:
         self._recent = RecentLinks()
+        self._known: set[str] = set()
 
     def follow(
         self,
@@ -54,7 +56,11 @@ class Follower:
         )
         # A filter may judge the same link differently on another page.
         recent = set() if self._filter else self._recent.within(context)
-        resolve, consider, queued = base.resolve, self._consider, source.queued
+        # A URL that the table holds is dealt with on any page, unless a shorter path can revive it.
+        known = set() if self.sieve.limits_depth else self._known
+        if len(known) > KNOWN_URLS:
+            known.clear()
+        resolve, consider = base.resolve, self._consider
         pairs: Iterable[tuple[str, Any]] = zip(hrefs, texts or repeat(""), strict=False)
         if texts and self._prefer:
             # A URL is queued once, so its best anchor must come first.
@@ -65,10 +71,10 @@ class Follower:
                 repeats += 1
                 continue
             url = resolve(href)
-            if url in recent or url in queued:
+            if url in recent or url in known:
                 repeats += 1
             elif url and consider(source, url, text):
-                queued.add(url)
+                known.add(url)
                 continue  # most links that are new never come again, and would only fill the cache
             elif url:
                 recent.add(url)
@@ -102,6 +108,8 @@ class Follower:
         if job.offer(Offer(host, key, record, priority, priority > 0, level)):
             return True
         job.counts[_SEEN] += 1
+        if level is None:
+            self._known.add(url)
         return False
 
     def _is_preferred(self, url: str, own_origin: str, text: str) -> bool:
@@ -158,13 +166,12 @@ class Follower:
 class _Source:
     """A page, as its links need it."""
 
-    __slots__ = ("_heads", "depth", "flags", "host", "owner", "page", "priority", "queued", "site_depth")
+    __slots__ = ("_heads", "depth", "flags", "host", "owner", "page", "priority", "site_depth")
 
     def __init__(self, page: Link, priority: int) -> None:
         self.page, self.priority, self.owner = page, priority, page.owner
         self.host, self.flags = host_of(split(page.url)[0]), page.flags & PRIVATE
         self.depth, self.site_depth = page.depth + 1, page.site_depth + 1
-        self.queued: set[str] = set()
         self._heads: dict[tuple[Owner, int], bytes] = {}
 
     def head(self, owner: Owner, site_depth: int) -> bytes:

@@ -70,10 +70,12 @@ class Reader:
         )
 
 
-def anchors_on(response: TextResponse) -> tuple[Base, str, list[dict[str, Any]]]:
-    """The base, its URL, and the ``href``, ``text`` and ``rel`` of each a and area."""
-    values, base_url, _ = _scan(_ANCHORS, response)
-    return Base(base_url, response.encoding), base_url, values["anchors"]
+def anchors_on(response: TextResponse, *, details: bool) -> tuple[Base, str, list[str], list[dict[str, Any]]]:
+    """The base, its URL, the href of each a and area, and if asked for, the ``text`` and ``rel`` of each."""
+    values, base_url, _ = _scan(_ANCHORS if details else _HREFS, response)
+    anchors = [anchor for anchor in values.get("anchors", ()) if anchor["href"] is not None]
+    hrefs = [anchor["href"] for anchor in anchors] if details else values["hrefs"]
+    return Base(base_url, response.encoding), base_url, hrefs, anchors
 
 
 def _scan(
@@ -87,6 +89,7 @@ def _scan(
     return found.to_dict(), base_url, navigation.meta_refresh
 
 
+_HREFS = frostwork.Page().field_all("hrefs", "a::attr(href), area::attr(href)")
 _ANCHORS = frostwork.Page().many(
     "anchors", ":is(a, area)", {"href": "::attr(href)", "text": ("::text", "join", ""), "rel": "::attr(rel)"}
 )

@@ -115,9 +115,9 @@ class SqliteStore(Store):
         if not version and (mode != "rwc" or created.stat().st_size):
             raise JobError(f"{self.place} is damaged ({FILE_NAME} is empty): restore it, or start a new job")
         if mode == "rwc":
-            db.execute("PRAGMA page_size = 8192")
             db.execute(f"PRAGMA journal_mode = {'WAL' if self.durable else 'MEMORY'}")
             db.execute(f"PRAGMA synchronous = {'NORMAL' if self.durable else 'OFF'}")
+            db.execute("PRAGMA wal_autocheckpoint = 8000")  # each commit rewrites much the same pages
             db.execute("PRAGMA cache_size = -16000")
             if not version:
                 db.executescript(SCHEMA)

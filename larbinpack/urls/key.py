@@ -10,7 +10,7 @@ from xxhash import xxh3_128_intdigest
 
 # w3lib changes nothing in such a URL but the order of its query, and is many times slower.
 _PAIR = r"[\w.~-]+=[\w.~-]*"
-_is_plain = re.compile(
+is_plain = re.compile(
     rf"https?://[a-z0-9.-]+(?::[1-9]\d*)?/[\w.~/,=:@+!$&*-]*(?:\?{_PAIR}(?:&{_PAIR})*)?", re.ASCII
 ).fullmatch
 
@@ -27,7 +27,7 @@ def variant(key: int, label: object) -> int:
 
 def canonical(url: str) -> str:
     """What ``w3lib.url.canonicalize_url``, and so Scrapy's fingerprinter, makes of a URL."""
-    if "/." in url or not _is_plain(url):
+    if "/." in url or not is_plain(url):
         return canonicalize_url(url)
     if "&" not in url or "?" not in url:
         return url
@@ -50,7 +50,9 @@ class Spelling:
         self._in_path = re.compile(rf";(?:{names})=[^/?;]*", re.IGNORECASE)
 
     def __call__(self, url: str) -> str:
-        return canonical(self.strip(url) if "=" in url else url)
+        if "=" in url and (";" in url or self._in_query.search(url)):
+            url = self.strip(url)
+        return canonical(url)
 
     def strip(self, url: str) -> str:
         path, mark, query = url.partition("?")

@@ -40,6 +40,7 @@ class Base:
         return _to_fetch(self.join(href))
 
 
+@lru_cache(maxsize=4096)  # each component asks about the request at hand
 def normalize(url: str) -> str | None:
     """An absolute http(s) URL in the form that ``Base.resolve`` gives; else None."""
     try:

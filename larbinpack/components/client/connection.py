@@ -53,7 +53,8 @@ class Connection(asyncio.BufferedProtocol):
         self._reader, self._has_body, self._head = reader, has_body, b""
         self._is_silent, self.is_reusable = self.is_reusable, False
         self._done = done = asyncio.get_running_loop().create_future()
-        self.transport.write(request)
+        # Together with the other writes of this turn of the loop, which is cheaper than between them.
+        done.get_loop().call_soon(self.transport.write, request)
         return done
 
     def close(self) -> None:

@@ -18,7 +18,7 @@ from scrapy.responsetypes import responsetypes
 
 from larbinpack.components.client.connection import Connection, Fields
 from larbinpack.components.private.http import check_stop_download
-from larbinpack.components.private.signals import has_receivers
+from larbinpack.components.private.signals import receivers
 
 # Meta keys
 ACCEPT = "larbin_accept"  # prefixes of the content types whose bodies are wanted; empty for headers only
@@ -56,8 +56,8 @@ class Download:
         self._type = content_type = fields.get(b"Content-Type", (b"",))[-1].decode("latin-1").lower()
         length = fields.get(b"Content-Length", (b"",))[-1]
         expected = int(length) if length.isdigit() and request.method != "HEAD" else None
-        self._is_watched = has_receivers(crawler, signals.bytes_received)
-        if has_receivers(crawler, signals.headers_received):
+        self._is_watched = receivers(crawler, signals.bytes_received)
+        if receivers(crawler, signals.headers_received):
             told = {"headers": self._headers, "body_length": expected}
             if stop := check_stop_download(signals.headers_received, crawler, request, **told):
                 self._stop = stop

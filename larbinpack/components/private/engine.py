@@ -10,9 +10,8 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from inspect import iscoroutine
 from time import monotonic
-from typing import Any, Protocol
+from typing import Protocol
 
 from scrapy import Request, signals
 from scrapy.core.downloader import Downloader
@@ -24,11 +23,11 @@ from scrapy.http.request import _active_crawler, _active_crawler_scope
 from scrapy.logformatter import LogFormatter
 from scrapy.utils.defer import maybe_deferred_to_future
 from scrapy.utils.log import logformatter_adapter
-from scrapy.utils.spider import iterate_spider_output
 from twisted.python.failure import Failure
 
 from larbinpack.components.link_spider import LINK, LinkSpider
-from larbinpack.components.private.lean import are_all_known, lean_chain
+from larbinpack.components.private.lean import ShortCut
+from larbinpack.components.private.scraping import Scraping
 from larbinpack.components.private.slots import Slots, stamp_slot
 from larbinpack.components.tickets import Ticket, current_ticket
 
@@ -78,12 +77,12 @@ class Runner:
         self._is_direct = is_paced and type(self._downloader) is Downloader
         has_links = isinstance(crawler.spider, LinkSpider)
         self._full_chain = self._downloader.middleware
-        self._link_chain = (has_links and lean_chain(crawler, source.counts)) or self._full_chain
-        # Scrapy's own spider middlewares act only on errors and on the Requests that a callback yields.
-        self._delivers_items = has_links and are_all_known(self._engine.scraper.spidermw.middlewares)
+        short_cut = ShortCut.if_possible(crawler, source.counts) if has_links and self._is_direct else None
+        self._link_chain = short_cut or self._full_chain
+        self._scraping = Scraping(crawler)
         self._logs_responses = type(crawler.logformatter) is not LogFormatter
         self._create_task = asyncio.get_running_loop().create_task
-        self.running: dict[Ticket, asyncio.Task[None]] = {}
+        self._running: dict[Ticket, asyncio.Task[None]] = {}
         self._cancels_scraping = False
         self._stop_downloader = self._engine._fast_stop_downloader
         self._engine._start_scheduled_request = self._start  # type: ignore[method-assign]
@@ -94,7 +93,7 @@ class Runner:
         self._cancels_scraping = True
 
     async def _stop(self) -> None:
-        for ticket, task in self.running.items():
+        for ticket, task in self._running.items():
             # Even a ticket that runs on may now lose a download that it awaits.
             ticket.withdrawn = True
             if self._cancels_scraping or ticket.downloading:
@@ -107,7 +106,7 @@ class Runner:
             return False
         assert self._engine._slot
         self._engine._slot.add_request(ticket.request)
-        self.running[ticket] = self._create_task(self._run(ticket))
+        self._running[ticket] = self._create_task(self._run(ticket))
         return True
 
     async def _run(self, ticket: Ticket) -> None:
@@ -122,13 +121,13 @@ class Runner:
                     ticket.successor = result
                     self._engine.crawl(result)
                 else:
-                    await self._scrape(result, request)
+                    await self._scraping.scrape(result, ticket)
                 if not (isinstance(result, Failure) and result.check(CloseSpider)):
                     outcome = result
         except Exception:
             logger.exception("Error while processing %s", request, extra={"spider": self._crawler.spider})
         finally:
-            del self.running[ticket]
+            del self._running[ticket]
             self._source.finished(ticket, None if ticket.withdrawn else outcome)
             if request in slot.inprogress:
                 slot.remove_request(request)
@@ -169,11 +168,8 @@ class Runner:
         return result
 
     async def _transfer(self, request: Request) -> Response:
-        ticket, send, spider = (
-            current_ticket.get(),
-            self._crawler.signals.send_catch_log,
-            self._crawler.spider,
-        )
+        send, spider = self._crawler.signals.send_catch_log, self._crawler.spider
+        ticket = current_ticket.get()
         assert ticket
         if not self._downloader._accepting_requests:
             raise DownloadCancelledError("The downloader is shutting down")
@@ -189,41 +185,3 @@ class Runner:
         finally:
             slot.active.discard(request)
             send(signals.request_left_downloader, request=request, spider=spider)
-
-    async def _scrape(self, result: Response | Failure, request: Request) -> None:
-        scraper = self._engine.scraper
-        assert scraper.slot
-        scraper.slot.active.add(request)
-        try:
-            if self._delivers_items and isinstance(result, Response) and LINK in request.meta:
-                await self._deliver(result, request)
-            else:
-                await scraper._scrape(result, request)
-        finally:
-            scraper.slot.active.discard(request)
-
-    async def _deliver(self, response: Response, request: Request) -> None:
-        """Call back at once, so that a page's links are queued before its host's next turn is given."""
-        scraper, callback = self._engine.scraper, request.callback
-        assert callback
-        try:
-            output = callback(response)
-        except Exception as error:
-            return scraper._handle_spider_error(error, request, response)
-        if (
-            type(output) in (list, tuple)
-            and len(output) <= 1
-            and not any(isinstance(o, Request) for o in output)
-        ):
-            if output and output[0] is not None:
-                await scraper.start_itemproc_async(output[0], response=response)
-            return None
-
-        async def already_called(*_: object) -> Any:
-            return iterate_spider_output(await output) if iscoroutine(output) else output
-
-        try:
-            processed = await scraper.spidermw.scrape_response_async(already_called, response, request)
-        except Exception as error:
-            return scraper._handle_spider_error(error, request, response)
-        return await scraper.handle_spider_output_async(processed, request, response)

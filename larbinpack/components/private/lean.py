@@ -1,24 +1,34 @@
-"""A short chain of downloader middlewares for the larbin spider's links.
+"""A short cut through the downloader middlewares, for the larbin spider's links.
 
-Most of Scrapy's own middlewares have nothing to do for such a request, and passing through them
-takes a tenth of a crawl's time. They are left out only when the project has none of its own.
+For a link that is answered with a plain 200, most of Scrapy's own middlewares have nothing to do, and
+passing through them takes a tenth of a crawl's time. Any other answer still goes through them all.
+There is no short cut if the project has a middleware of its own, or has put one of Scrapy's to use.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Self
 from urllib.request import getproxies
 
 from scrapy import Request
-from scrapy.core.downloader.middleware import DownloaderMiddlewareManager
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-_PREFIX = "scrapy.downloadermiddlewares."
-_ADD_HEADERS = {"defaultheaders", "useragent"}
-# The spider follows redirects and strips credentials itself, and the handler knows the timeout.
-_IDLE = {"downloadtimeout", "redirect", "uriuserinfo", "stats"} | _ADD_HEADERS
+_ADD_HEADERS = {"DefaultHeadersMiddleware", "UserAgentMiddleware", "HttpCompressionMiddleware"}
+_OURS = {"RobotsMiddleware", "PolitenessMiddleware"}
+# The spider follows redirects and strips credentials itself, and our handler knows the timeout.
+_IDLE = {
+    *("DownloadTimeoutMiddleware", "HttpAuthMiddleware", "HttpProxyMiddleware", "MetaRefreshMiddleware"),
+    *(
+        "OffsiteMiddleware",
+        "RedirectMiddleware",
+        "RetryMiddleware",
+        "UriUserInfoMiddleware",
+        "DownloaderStats",
+    ),
+}
 
 
 def are_all_known(components: Iterable[object]) -> bool:
@@ -26,58 +36,51 @@ def are_all_known(components: Iterable[object]) -> bool:
     return all(type(component).__module__.startswith(("scrapy.", "larbinpack.")) for component in components)
 
 
-def lean_chain(crawler: Crawler, counts: defaultdict[str, int]) -> DownloaderMiddlewareManager | None:
-    full, spider, settings = crawler.engine.downloader.middleware, crawler.spider, crawler.settings
-    kinds = [type(middleware).__module__.removeprefix(_PREFIX) for middleware in full.middlewares]
-    handlers = settings.getdict("DOWNLOAD_HANDLERS")
-    if not (
-        are_all_known(full.middlewares)
-        and all("larbinpack" in str(handlers.get(s)) for s in ("http", "https"))
-    ):
-        return None
-    if any(
-        hasattr(spider, name) for name in ("user_agent", "download_timeout", "http_user", "allowed_domains")
-    ):
-        return None
-    idle = _IDLE | {"offsite"}
-    idle |= set() if getproxies().keys() & {"http", "https"} else {"httpproxy"}
-    idle |= set() if settings["HTTPAUTH_USER"] or settings["HTTPAUTH_PASS"] else {"httpauth"}
-    model, kept = Request("data:,"), list[object]()
-    for kind, middleware in zip(kinds, full.middlewares, strict=True):
-        if kind in _ADD_HEADERS:
-            middleware.process_request(model)  # type: ignore[attr-defined]
-        if kind == "stats":
-            kept.append(_Stats(counts))
-        elif kind not in idle:
-            kept.append(middleware)
-    chain = DownloaderMiddlewareManager(_Headers(model), *kept, crawler=crawler)
-    chain._count_response_size = full._count_response_size  # type: ignore[method-assign]
-    return chain
-
-
-class _Headers:
-    def __init__(self, model: Request) -> None:
+class ShortCut:
+    def __init__(self, crawler: Crawler, counts: defaultdict[str, int]) -> None:
+        self._chain, self._counts = crawler.engine.downloader.middleware, counts
+        named: dict[str, Any] = {type(each).__name__: each for each in self._chain.middlewares}
+        model = Request("data:,")
+        for name, middleware in named.items():
+            if name in _ADD_HEADERS:
+                middleware.process_request(model)
         self._headers = list(dict.items(model.headers))
+        self._ours = [middleware for name, middleware in named.items() if name in _OURS]
+        self._gate = named["PolitenessMiddleware"]
 
-    def process_request(self, request: Request) -> None:
+    @classmethod
+    def if_possible(cls, crawler: Crawler, counts: defaultdict[str, int]) -> Self | None:
+        middlewares, settings = crawler.engine.downloader.middleware.middlewares, crawler.settings
+        handlers = [str(settings.getdict("DOWNLOAD_HANDLERS").get(scheme)) for scheme in ("http", "https")]
+        in_use = (
+            settings["HTTPAUTH_USER"] or settings["HTTPAUTH_PASS"],
+            "200" in map(str, settings.getlist("RETRY_HTTP_CODES")),
+            settings.getbool("HTTPPROXY_ENABLED") and getproxies().keys() & {"http", "https"},
+            *(hasattr(crawler.spider, name) for name in ("download_timeout", "http_user", "allowed_domains")),
+        )
+        names = {type(middleware).__name__ for middleware in middlewares}
+        is_plain = are_all_known(middlewares) and names <= _ADD_HEADERS | _OURS | _IDLE and not any(in_use)
+        return cls(crawler, counts) if is_plain and all("larbinpack" in each for each in handlers) else None
+
+    async def download_async(
+        self, transfer: Callable[[Request], Awaitable[Response]], request: Request
+    ) -> Response | Request:
+        chain, counts, headers = self._chain, self._counts, request.headers
         for name, values in self._headers:
-            dict.setdefault(request.headers, name, values[:])
-
-
-class _Stats:
-    """DownloaderStats, less the rebuilding of each message to learn its length: bodies alone count."""
-
-    def __init__(self, counts: defaultdict[str, int]) -> None:
-        self._counts = counts
-
-    def process_request(self, request: Request) -> None:
-        self._counts["downloader/request_count"] += 1
-
-    def process_response(self, request: Request, response: Response) -> Response:
-        self._counts["downloader/response_count"] += 1
-        self._counts[f"downloader/response_status_count/{response.status}"] += 1
-        self._counts["downloader/response_bytes"] += len(response.body)
+            dict.setdefault(headers, name, values[:])
+        try:
+            for middleware in self._ours:
+                await middleware.process_request(request)
+            counts["downloader/request_count"] += 1
+            response = await transfer(request)
+        except Exception as error:
+            result, _ = await chain._process_exception(error, request)
+            return await chain._process_response(result, request)
+        chain._count_response_size(response, request)
+        if response.status != 200 or dict.__contains__(response.headers, b"Content-Encoding"):
+            return await chain._process_response(response, request)
+        self._gate.process_response(request, response)
+        counts["downloader/response_count"] += 1
+        counts["downloader/response_status_count/200"] += 1
+        counts["downloader/response_bytes"] += len(response.body)
         return response
-
-    def process_exception(self, request: Request, exception: Exception) -> None:
-        self._counts["downloader/exception_count"] += 1

@@ -1,4 +1,4 @@
-"""Scrapy's signals, sent without a task for each receiver or any introspection per call."""
+"""The signals that Scrapy sends for each page, without a task for each receiver or any introspection."""
 
 from __future__ import annotations
 
@@ -7,17 +7,21 @@ import inspect
 import logging
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
-from types import CodeType
+from types import CodeType, MethodType
 from typing import Any
 
 from pydispatch import dispatcher, robustapply
+from scrapy import signals
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.http.request import _active_crawler
 from scrapy.signalmanager import SignalManager
 from scrapy.utils.defer import ensure_awaitable
-from twisted.internet.defer import Deferred
 
 logger = logging.getLogger("scrapy.utils.signal")
+
+Results = list[tuple[Any, Any]]
+_ANY = dispatcher.Any
 
 
 def speed_up_signals(crawler: Crawler) -> None:
@@ -26,46 +30,55 @@ def speed_up_signals(crawler: Crawler) -> None:
         crawler.signals.__class__ = _DirectSignals
 
 
-def has_receivers(sender: object, signal: object) -> bool:
-    for source in (id(sender), id(dispatcher.Any)):
-        connected = dispatcher.connections.get(source)
-        if connected and (signal in connected or dispatcher.Any in connected):
-            return True
-    return False
+def receivers(sender: object, signal: object) -> list[Callable[..., Any]]:
+    connected = dispatcher.connections.get(id(sender), ())
+    if _ANY in connected or id(_ANY) in dispatcher.connections:
+        return list(dispatcher.liveReceivers(dispatcher.getAllReceivers(sender, signal)))
+    return list(dispatcher.liveReceivers(connected[signal])) if signal in connected else []
 
 
 class _DirectSignals(SignalManager):
-    def send_catch_log(self, signal: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
-        if "sender" in kwargs or has_receivers(self.sender, signal):
+    def send_catch_log(self, signal: Any, **kwargs: Any) -> Results:
+        if not (listening := receivers(kwargs.get("sender", self.sender), signal)):
+            return []
+        if signal is signals.request_scheduled and _are_all_idle(listening):
+            return []
+        if signal is not signals.response_received:
             return super().send_catch_log(signal, **kwargs)
-        return []
+        kwargs = {"signal": signal, "sender": self.sender, **kwargs}
+        return [(receiver, _call(receiver, kwargs)) for receiver in listening]
 
-    async def send_catch_log_async(self, signal: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
+    async def send_catch_log_async(self, signal: Any, **kwargs: Any) -> Results:
         # The signals of each item are sent within the crawler's scope already.
         if "item" not in kwargs or "sender" in kwargs or _active_crawler.get() is not self.sender:
             return await super().send_catch_log_async(signal, **kwargs)
-        kwargs.update(signal=signal, sender=self.sender)
+        kwargs = {"signal": signal, "sender": self.sender, **kwargs}
         results, unfinished = [], []
-        for receiver in dispatcher.liveReceivers(dispatcher.getAllReceivers(self.sender, signal)):
-            try:
-                result = _call(receiver, kwargs)
-            except Exception as error:
-                result = _logged(receiver, error, kwargs)
-            if result is not None and (isinstance(result, Deferred) or inspect.isawaitable(result)):
-                unfinished.append(_finish(receiver, ensure_awaitable(result), kwargs))
+        for receiver in receivers(self.sender, signal):
+            if (result := _call(receiver, kwargs)) is not None and inspect.isawaitable(result):
+                unfinished.append(_finish(receiver, result, kwargs))
             else:
                 results.append((receiver, result))
-        if len(unfinished) == 1:
-            results.append(await unfinished[0])
-        elif unfinished:
-            results += await asyncio.gather(*unfinished)
-        return results
+        return results + ([await unfinished[0]] if len(unfinished) == 1 else await _all(unfinished))
+
+
+def _are_all_idle(listening: list[Callable[..., Any]]) -> bool:
+    """OffsiteMiddleware looks at every new request, even for a spider that names no domains."""
+    owner = getattr(listening[0], "__self__", None) if len(listening) == 1 else None
+    return type(owner) is OffsiteMiddleware and not getattr(owner.crawler.spider, "allowed_domains", None)
+
+
+async def _all(unfinished: list[Any]) -> Results:
+    return list(await asyncio.gather(*unfinished)) if unfinished else []
 
 
 def _call(receiver: Callable[..., Any], kwargs: dict[str, Any]) -> Any:
-    if not inspect.ismethod(receiver) or (names := _parameters(receiver.__code__)) is None:
-        return robustapply.robustApply(receiver, **kwargs)
-    return receiver(**{name: kwargs[name] for name in names if name in kwargs})
+    try:
+        if type(receiver) is not MethodType or (names := _parameters(receiver.__code__)) is None:
+            return robustapply.robustApply(receiver, **kwargs)
+        return receiver(**{name: kwargs[name] for name in names if name in kwargs})
+    except Exception as error:
+        return _logged(receiver, error, kwargs)
 
 
 @lru_cache(maxsize=256)
@@ -77,7 +90,7 @@ def _parameters(code: CodeType) -> tuple[str, ...] | None:
 
 async def _finish(receiver: Any, result: Awaitable[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
     try:
-        return receiver, await result
+        return receiver, await (result if inspect.iscoroutine(result) else ensure_awaitable(result))
     except Exception as error:
         return receiver, _logged(receiver, error, kwargs)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from time import time
 
 from scrapy import Request
@@ -17,13 +18,16 @@ from scrapy.utils.httpobj import urlparse_cached
 
 from larbinpack.frontier.clock import Pace
 
+_PLAIN_HOST = re.compile(r"https?://([a-z0-9.-]+)(?::\d+)?/").match  # far quicker than urlparse
+
 
 def slot_name(request: Request) -> str:
     """The project's ``download_slot``, or else the host name."""
     meta = request.meta
     name = meta.get("download_slot")
     if name is None or name == meta.get(_STAMPED_SLOT_META_KEY):
-        return urlparse_cached(request).hostname or ""
+        plain = _PLAIN_HOST(request.url)
+        return plain[1] if plain else urlparse_cached(request).hostname or ""
     return str(name)
 
 
