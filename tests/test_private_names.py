@@ -7,6 +7,7 @@ import pytest
 import pytest_twisted
 from scrapy import Spider, signals
 from scrapy.crawler import CrawlerRunner
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.extensions.feedexport import FeedExporter
 from scrapy.spidermiddlewares.depth import DepthMiddleware
 
@@ -31,6 +32,7 @@ NAMES = {
     "engine.scraper._scrape": ["result", "request"],
     "engine.scraper._handle_spider_error": ["exc", "request", "response"],
     "depth._init_depth": ["response"],
+    "compression._decode": ["body", "encoding", "max_size"],
     "feeds._start_new_batch": ["batch_id", "uri", "feed_options", "spider", "uri_template"],
     "feeds._export_item": ["item", "spider"],
     "feeds._get_uri_params": ["spider", "uri_params_function", "slot"],
@@ -45,6 +47,7 @@ async def test_the_names_are_as_we_expect(tmp_path):
     def look():
         crawler.feeds = crawler.get_extension(FeedExporter)
         crawler.depth = crawler.get_spider_middleware(DepthMiddleware)
+        crawler.compression = crawler.get_downloader_middleware(HttpCompressionMiddleware)
         crawler.feed_slot = crawler.feeds.slots[0]
         for path in NAMES:
             value = crawler

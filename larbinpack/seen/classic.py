@@ -6,12 +6,15 @@ They lose pages (see docs/larbin.md), so they are opt-in.
 from __future__ import annotations
 
 import re
+from operator import mul
 from string import hexdigits
 
 from larbinpack.seen.table import LogChange, Logs, pack_keys, unpack_keys
 
 BITS = 64_000_000
 _URL = re.compile(rb"http://([^/:]+)(?::(\d*))?(.*)", re.DOTALL)
+_BLOCK = 256
+_POWERS = [pow(23, n, BITS) for n in range(_BLOCK + 1)]
 _UNCOUNTED = bytes(byte for byte in range(256) if not ord("B") <= byte <= ord("y"))
 
 
@@ -63,9 +66,10 @@ def url_code(url: str) -> int:
 
 def content_code(body: bytes) -> int:
     """The bit that larbin's ``hashDup`` sets for a body."""
-    code = 0
-    for byte in body.partition(b"\0")[0].translate(None, _UNCOUNTED):
-        code = (code * 23 + byte) % BITS
+    counted, code = body.partition(b"\0")[0].translate(None, _UNCOUNTED), 0
+    for at in range(0, len(counted), _BLOCK):  # code = code * 23 + byte, for a block of bytes at a time
+        block = counted[at : at + _BLOCK]
+        code = (code * _POWERS[len(block)] + sum(map(mul, reversed(block), _POWERS))) % BITS
     return code
 
 

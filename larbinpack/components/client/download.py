@@ -37,6 +37,12 @@ def is_wanted(content_type: str, prefixes: Sequence[str]) -> bool:
     return not content_type or content_type.startswith(tuple(prefixes))
 
 
+def html_response(url: str, status: int, content_type: str, body: bytes) -> HtmlResponse:
+    # Saying so here spares Scrapy from working it out each time it is asked.
+    is_utf8 = content_type.endswith("; charset=utf-8") and not body.startswith(_BYTE_ORDER_MARKS)
+    return HtmlResponse(url, status, body=body, encoding="utf-8" if is_utf8 else None)
+
+
 class Download:
     def __init__(self, crawler: Crawler, request: Request, max_size: int) -> None:
         self._crawler, self._request, self._began = crawler, request, monotonic()
@@ -100,11 +106,7 @@ class Download:
             request.meta.update({FILE: str(kept), FILE_SIZE: self._size})
         response: Response
         if self._type.startswith("text/html") and not self._is_packed:
-            # Saying so here spares Scrapy from working it out each time it is asked.
-            is_utf8 = self._type.endswith("; charset=utf-8") and not body.startswith(_BYTE_ORDER_MARKS)
-            response = HtmlResponse(
-                request.url, self._status, body=body, encoding="utf-8" if is_utf8 else None
-            )
+            response = html_response(request.url, self._status, self._type, body)
         else:
             kind = responsetypes.from_args(headers=self._headers, url=request.url, body=body)
             response = kind(request.url, self._status, body=body)

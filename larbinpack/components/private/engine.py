@@ -33,6 +33,8 @@ from larbinpack.components.tickets import Ticket, current_ticket
 
 logger = logging.getLogger("scrapy.core.engine")
 
+STARTS_AT_ONCE = 128  # each may mean a TLS handshake, and they would all fall in one turn of the loop
+
 
 class Source(Protocol):
     """The scheduler, as the engine's tasks need it."""
@@ -84,6 +86,7 @@ class Runner:
         self._create_task = asyncio.get_running_loop().create_task
         self._running: dict[Ticket, asyncio.Task[None]] = {}
         self._cancels_scraping = False
+        self._started_in_a_row = 0
         self._stop_downloader = self._engine._fast_stop_downloader
         self._engine._start_scheduled_request = self._start  # type: ignore[method-assign]
         self._engine._fast_stop_downloader = self._stop  # type: ignore[method-assign]
@@ -101,8 +104,13 @@ class Runner:
         await self._stop_downloader()
 
     def _start(self) -> bool:
+        self._started_in_a_row += 1
+        if self._started_in_a_row % STARTS_AT_ONCE == 0:
+            wake(self._crawler)
+            return False
         if (ticket := self._source.next_ticket()) is None:
             self._crawler.signals.send_catch_log(signals.scheduler_empty)
+            self._started_in_a_row = 0
             return False
         assert self._engine._slot
         self._engine._slot.add_request(ticket.request)

@@ -14,8 +14,13 @@ from urllib.request import getproxies
 
 from scrapy import Request
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.httpcompression import HttpCompressionMiddleware
 from scrapy.http import Response
 
+from larbinpack.components.client.download import html_response
+
+QUICK_TO_UNPACK = 256 << 10
+_CODINGS = ([b"gzip"], [b"br"], [b"zstd"], [b"deflate"])
 _ADD_HEADERS = {"DefaultHeadersMiddleware", "UserAgentMiddleware", "HttpCompressionMiddleware"}
 _OURS = {"RobotsMiddleware", "PolitenessMiddleware"}
 # The spider follows redirects and strips credentials itself, and our handler knows the timeout.
@@ -46,6 +51,8 @@ class ShortCut:
                 middleware.process_request(model)
         self._headers = list(dict.items(model.headers))
         self._ours = [middleware for name, middleware in named.items() if name in _OURS]
+        self._unpacks = "HttpCompressionMiddleware" in named
+        self._max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE")
         self._gate = named["PolitenessMiddleware"]
 
     @classmethod
@@ -76,11 +83,33 @@ class ShortCut:
         except Exception as error:
             result, _ = await chain._process_exception(error, request)
             return await chain._process_response(result, request)
-        chain._count_response_size(response, request)
-        if response.status != 200 or dict.__contains__(response.headers, b"Content-Encoding"):
+        page = self._plain_page(response) if response.status == 200 else None
+        chain._count_response_size(page or response, request)
+        if page is None:
             return await chain._process_response(response, request)
         self._gate.process_response(request, response)
         counts["downloader/response_count"] += 1
         counts["downloader/response_status_count/200"] += 1
         counts["downloader/response_bytes"] += len(response.body)
-        return response
+        return page
+
+    def _plain_page(self, response: Response) -> Response | None:
+        """The response, decompressed if that is quick and goes well. Scrapy would hand it to a thread."""
+        headers = response.headers
+        if not (codings := dict.get(headers, b"Content-Encoding")):
+            return response
+        kind = dict.get(headers, b"Content-Type", [b""])[-1].decode("latin-1").lower()
+        is_usual = (
+            codings in _CODINGS and kind.startswith("text/html") and len(response.body) < QUICK_TO_UNPACK
+        )
+        if not (is_usual and self._unpacks):
+            return None
+        try:
+            body = HttpCompressionMiddleware._decode(response.body, codings[0], self._max_size)
+        except Exception:
+            return None
+        page = html_response(response.url, 200, kind, body)
+        del headers[b"Content-Encoding"]
+        page.headers, page.flags, page.protocol = headers, response.flags, response.protocol
+        page.certificate, page.ip_address = response.certificate, response.ip_address
+        return page

@@ -21,6 +21,7 @@ from scrapy.utils.asyncgen import as_async_generator
 from scrapy.utils.spider import iterate_spider_output
 from twisted.python.failure import Failure
 
+from larbinpack.components.breather import Breather
 from larbinpack.components.link_spider import LINK
 from larbinpack.components.private.lean import are_all_known
 from larbinpack.components.tickets import Ticket
@@ -32,6 +33,7 @@ REQUESTS_AT_ONCE = 100
 
 class Scraping:
     def __init__(self, crawler: Crawler) -> None:
+        self._breather = Breather()
         self._engine, self._scraper = crawler.engine, crawler.engine.scraper
         middlewares = self._scraper.spidermw.middlewares
         self._is_known = are_all_known(middlewares)
@@ -59,16 +61,17 @@ class Scraping:
         try:
             if LINK in request.meta and request.callback:
                 with ticket.keeping_its_host():
-                    await asyncio.sleep(0)
+                    await self._breather.next_turn()
                 output = request.callback(response, **request.cb_kwargs)
                 output = iterate_spider_output(await output) if iscoroutine(output) else output or ()
             else:
                 output = await scraper.call_spider_async(response, request)
+                await self._breather.wait()  # a generator has yet to run
         except Exception as error:
             scraper._handle_spider_error(error, request, response)
             return
         if type(output) is list and len(output) == 1 and isinstance(output[0], dict):
-            await asyncio.sleep(0)
+            await self._breather.next_turn()
             await scraper.start_itemproc_async(output[0], response=response)
         elif output != ():
             await scraper.handle_spider_output_async(self._items(output, response), request, response)
