@@ -76,7 +76,7 @@ def test_every_request_comes_out_once_in_order_and_never_early(seed):
     paces = {
         f"h{n}": Pace(rng.choice([0, 0.5, 3, 20]), rng.choice([1, 1, 3])) for n in range(rng.randint(1, 12))
     }
-    budget = rng.choice([20, 50, 1000])
+    budget = rng.choice([30, 100, 1000])
     rig, queued, flying, last = Rig(budget, paces.get), defaultdict(list), [], defaultdict(float)
     labels = iter(range(10**6))
 
@@ -138,7 +138,7 @@ def test_every_request_comes_out_once_in_order_and_never_early(seed):
 
 
 def test_no_due_host_starves_behind_endless_ones():
-    rig, served = Rig(budget=20, pace=lambda name: Pace(0, 1)), set()  # two hosts fit in RAM
+    rig, served = Rig(budget=50, pace=lambda name: Pace(0, 1)), set()  # two hosts fit in RAM
     for host in ("a", "b", "c", "d"):
         rig.add(host, 0)
     for turn in range(6 * QUANTUM):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import socket
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ SHORTEST_TTL, LONGEST_TTL = 60.0, 3600.0
 FAILURE_TTL = 0.9  # just long enough for the request that was waiting to see it
 # So many queries may be under way, not counting those older than PATIENCE: hanging names hold up nobody.
 BURST, PATIENCE = 128, 0.1
+QUERIES_PER_CHANNEL = 2000
 _NO_SUCH_NAME = {aiodns.error.ARES_ENOTFOUND, aiodns.error.ARES_ENODATA, aiodns.error.ARES_EBADNAME}
 
 
@@ -46,6 +47,8 @@ class Resolver:
         self._answers: dict[str, Answer] = {}
         self._asking: dict[str, asyncio.Task[Answer]] = {}
         self._burst = asyncio.Semaphore(BURST)
+        self._channels: dict[aiodns.DNSResolver, int] = {}  # with how many queries each has finished
+        self._queries = 0
 
     def cached(self, host: str) -> Answer | None:
         answer = self._answers.get(host)
@@ -63,20 +66,33 @@ class Resolver:
     async def close(self) -> None:
         for task in self._asking.values():
             task.cancel()
-        if channel := vars(self).pop("_channel", None):
-            await channel.close()
+        while self._channels:
+            await self._channels.popitem()[0].close()
 
-    @cached_property
-    def _channel(self) -> aiodns.DNSResolver:
-        return aiodns.DNSResolver(timeout=1.0, tries=4)
+    @asynccontextmanager
+    async def _channel(self) -> AsyncIterator[aiodns.DNSResolver]:
+        """c-ares keeps every answer for up to an hour, without bound, so its channel is replaced at times."""
+        if self._queries % QUERIES_PER_CHANNEL == 0:
+            self._channels[aiodns.DNSResolver(timeout=1.0, tries=4)] = 0
+        self._queries += 1
+        channel = next(reversed(self._channels))
+        try:
+            yield channel
+        finally:
+            if channel in self._channels:
+                self._channels[channel] += 1
+                if self._channels[channel] == QUERIES_PER_CHANNEL:
+                    del self._channels[channel]
+                    await channel.close()
 
     async def _ask(self, host: str) -> Answer:
         try:
-            async with self._burst:
-                query = self._channel.getaddrinfo(host, type=socket.SOCK_STREAM)
-                await asyncio.wait([query], timeout=PATIENCE)
-            async with asyncio.timeout(self._timeout or None):
-                nodes = (await query).nodes
+            async with self._channel() as channel:
+                async with self._burst:
+                    query = channel.getaddrinfo(host, type=socket.SOCK_STREAM)
+                    await asyncio.wait([query], timeout=PATIENCE)
+                async with asyncio.timeout(self._timeout or None):
+                    nodes = (await query).nodes
             addresses = tuple(dict.fromkeys(node.addr[0].decode() for node in nodes))
             ttl = min(max(SHORTEST_TTL, min((node.ttl for node in nodes), default=0)), LONGEST_TTL)
             answer = Answer(monotonic() + (ttl if self._caches else FAILURE_TTL), addresses, "no address")

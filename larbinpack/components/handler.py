@@ -36,7 +36,7 @@ from larbinpack.urls.reach import Reach, reach_needed
 
 REACH = "larbin_reach"  # meta: a Reach, the addresses that may be connected to
 SPARE_FILES = 48
-MOST_IDLE_CONNECTIONS = 4096
+MOST_IDLE_CONNECTIONS = 2048
 _URL = re.compile(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)([^#]*)")
 _NOT_IN_A_TARGET = re.compile(r"[\x00-\x20\x7f]")
 

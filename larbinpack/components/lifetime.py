@@ -25,7 +25,7 @@ from larbinpack.stores.base import Fenced
 logger = logging.getLogger("larbinpack")
 
 # Most objects of a crawl live for one download, which is long enough to be scanned many times over.
-GC_THRESHOLDS = (50_000, 20, 20)
+GC_THRESHOLDS = (30_000, 4, 10)
 HOSTS_IN_SUMMARY = 10
 
 
@@ -51,6 +51,7 @@ class Lifetime:
             if job.resumed and (queued := sum(job.store.lengths())):
                 logger.info("Resuming the job in %s: %s requests are queued", job.store.place, f"{queued:,}")
         gc.set_threshold(*GC_THRESHOLDS)
+        gc.freeze()  # nor need the modules be scanned
         self.cycle.start()
 
     async def end(self, reason: str) -> None:
@@ -98,6 +99,7 @@ class Lifetime:
             job.cancel_tasks()
             job.store.close()
             gc.set_threshold(*self._thresholds)
+            gc.unfreeze()
 
     def _summary(self, reason: str) -> str:
         job, store = self._job, self._job.store

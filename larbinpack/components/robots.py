@@ -35,7 +35,7 @@ logger = logging.getLogger(__name__)
 # reached, and a "check" when the tries are used up.
 IMPATIENT = "larbin_impatient"
 TRIES_AFTER_A_STATUS = 5
-CACHE_BYTES = 32 << 20
+CACHE_BYTES = 12 << 20
 _BYTES_PER_ORIGIN, _BYTES_PER_RULE = 1500, 200
 _FINAL = {Reason.BAD_CERTIFICATE, Reason.PRIVATE_ADDRESS}
 _INHERITED = ("proxy", "proxy_headers", "download_handler", "bindaddress", REACH)

@@ -51,7 +51,7 @@ class Lane:
 class Frontier:
     def __init__(self, clocks: Clocks, budget: int) -> None:
         self.clocks = clocks
-        self.max_lanes = max(1, budget // 10)
+        self.max_lanes = max(1, budget // 25)
         self.shards: dict[int, Shard] = {}
         self.lanes: dict[str, Lane] = {}
         self.hungry: dict[str, Lane] = {}
