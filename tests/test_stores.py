@@ -91,7 +91,8 @@ def test_clocks_logs_and_meta_survive(subject):
     subject.commit(waiting={HOST: None}, clocks={HOST: clock}, url_logs=[("a", b"\0"), ("b", b"1")])
     subject.commit(url_logs=[("a", b"\xff")], content_logs=[("b", None)])
     saved = subject.reopen()
-    assert (saved.meta, saved.logs, subject.head().clock) == ({"at": 50.0}, {"a": [b"\0", b"\xff"]}, clock)
+    assert {name: list(parts) for name, parts in saved.logs.items()} == {"a": [b"\0", b"\xff"]}
+    assert (saved.meta, subject.head().clock) == ({"at": 50.0}, clock)
 
 
 def test_notes(subject):

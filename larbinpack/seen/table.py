@@ -7,7 +7,7 @@ A table is stored as append-only logs. The stage that is filling is its journal 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
 from rbloom import Bloom
@@ -17,7 +17,7 @@ SLICE_BYTES = 4 << 20
 # Stage n errs at FIRST_ERROR * TIGHTENING**n when full, which sums to 1e-9 over any number of stages.
 FIRST_ERROR, TIGHTENING = 1e-10, 0.9
 
-Logs = Mapping[str, list[bytes]]
+Logs = Mapping[str, Iterable[bytes]]  # each can be read once
 LogChange = tuple[str, bytes | None]  # append these bytes to the named log; None drops the log
 
 
@@ -45,7 +45,7 @@ def pack_keys(keys: list[int]) -> bytes:
     return b"".join([key.to_bytes(KEY_BYTES, signed=True) for key in keys])
 
 
-def unpack_keys(journal: list[bytes]) -> Iterator[int]:
+def unpack_keys(journal: Iterable[bytes]) -> Iterator[int]:
     for part in journal:
         for at in range(0, len(part), KEY_BYTES):
             yield int.from_bytes(part[at : at + KEY_BYTES], signed=True)
@@ -141,8 +141,9 @@ class BitTable:
             number = len(self._stages)
             if journal := logs.get(self._log("keys", number)):
                 self._grow()
-                self._stages[-1].update(unpack_keys(journal))
-                self._room -= sum(map(len, journal)) // KEY_BYTES
+                for part in journal:
+                    self._stages[-1].update(unpack_keys([part]))
+                    self._room -= len(part) // KEY_BYTES
                 if not self._room:
                     self._unsaved.append(self._slices(number))
             elif slices := logs.get(self._log("bits", number)):

@@ -12,6 +12,7 @@ import orjson
 from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import Changes, Entry, Offer, Saved
+from larbinpack.seen.table import Logs
 
 FORMAT = 1
 
@@ -119,7 +120,7 @@ class Store(ABC):
     def entries(self, lane: str) -> Iterator[Entry]: ...
 
     @abstractmethod
-    def logs(self, shard: int) -> dict[str, list[bytes]]:
+    def logs(self, shard: int) -> Logs:
         """The stored form of a shard's seen tables."""
 
     @abstractmethod

@@ -18,6 +18,7 @@ import orjson
 from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import IN_RAM, Changes, Entry, Saved
+from larbinpack.seen.table import Logs
 from larbinpack.stores.base import FORMAT, Batch, Due, Head, Store, count_by_queue, pack_clock, unpack_clock
 
 FILE_NAME = "larbin.sqlite"
@@ -46,17 +47,19 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+def _explanation(store: SqliteStore, error: sqlite3.DatabaseError) -> JobError:
+    if type(error) is sqlite3.DatabaseError:
+        return JobError(f"{store.place} is damaged ({error}): restore it, or start a new job")
+    return JobError(f"cannot use {store.place}: {error}")
+
+
 def _explained(method: Callable[Concatenate[SqliteStore, P], T]) -> Callable[Concatenate[SqliteStore, P], T]:
     @wraps(method)
     def explaining(store: SqliteStore, /, *args: P.args, **kwargs: P.kwargs) -> T:
         try:
             return method(store, *args, **kwargs)
         except sqlite3.DatabaseError as error:
-            if type(error) is sqlite3.DatabaseError:
-                raise JobError(
-                    f"{store.place} is damaged ({error}): restore it, or start a new job"
-                ) from None
-            raise JobError(f"cannot use {store.place}: {error}") from None
+            raise _explanation(store, error) from None
 
     return explaining
 
@@ -252,11 +255,18 @@ class SqliteStore(Store):
         return map(Entry._make, self._db.execute(_ENTRIES, [self._lane(lane)[0], -1]))
 
     @_explained
-    def logs(self, shard: int) -> dict[str, list[bytes]]:
-        logs: dict[str, list[bytes]] = {}
-        for name, data in self._db.execute("SELECT name, data FROM logs ORDER BY rowid"):
-            logs.setdefault(name, []).append(data)
-        return logs
+    def logs(self, shard: int) -> Logs:
+        """Streamed, since they outweigh their tables. Cursors that are open together share a snapshot."""
+        return {
+            name: self._parts(self._db.execute("SELECT data FROM logs WHERE name = ? ORDER BY rowid", [name]))
+            for (name,) in self._db.execute("SELECT DISTINCT name FROM logs")
+        }
+
+    def _parts(self, log: sqlite3.Cursor) -> Iterator[bytes]:
+        try:
+            yield from (data for (data,) in log)
+        except sqlite3.DatabaseError as error:
+            raise _explanation(self, error) from None
 
     def close(self) -> None:
         self._finalize()
