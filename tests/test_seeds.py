@@ -30,7 +30,7 @@ def read(tmp_path, content, name="seeds.csv", **columns):
         "#,url\n#1,a.com\n#2,b.org\n",
         "name\turl\nA\ta.com\nB\tb.org\n".encode("utf-16"),
         "name;url\nCafé Zoë;a.com\nB;b.org\n".encode("cp1252"),
-        gzip.compress(b"1,a.com\n2,b.org\n"),
+        gzip.compress(b"1,a.com\n2,b.org\n", mtime=0),
     ],
 )
 @pytest.mark.parametrize("name", ["seeds.csv", "seeds.txt"])
@@ -65,7 +65,7 @@ def test_a_column_can_be_named_or_numbered(tmp_path):
         ("id,url\n1,a.com\n", {"id_column": "key"}, "no column 'key': its columns are id, url"),
         ("", {}, "no http"),
         (b"PK\3\4...", {}, "save the sheet as CSV"),
-        (gzip.compress(b"a.com\n" * 100)[:-12], {}, "cannot read"),
+        (gzip.compress(b"a.com\n" * 100, mtime=0)[:-12], {}, "cannot read"),
         ("x" * 200_000, {}, "a line of over"),
         ('name,url\nA,a.com\n"B,b.org\nC,c.org\n', {}, "line 3: a quote is never closed"),
     ],
