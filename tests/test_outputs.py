@@ -103,16 +103,17 @@ def test_numbering_goes_on_past_a_torn_index_and_a_full_folder(project, web):
 
 
 def test_workers_share_folders(project, web, redis_server):
-    hosts = [f"host{n}" for n in range(8)]
+    hosts = [f"host{n:02}" for n in range(24)]  # so many that chance leaves no worker without one
     urls = set().union(*(web.tree(20, host) for host in hosts))
     project.write("seeds.txt", "\n".join(web.url("/", host) for host in hosts))
-    settings = {**FILES, **redis_server.settings, "LARBIN_SIZE_STATS": 1, "DOWNLOAD_DELAY": 0.15}
+    settings = {**FILES, **redis_server.settings, "LARBIN_SIZE_STATS": 1, "DOWNLOAD_DELAY": 0.3}
+    settings["LARBIN_IP_DELAY"] = 0
     runs = [project.crawl(seeds="seeds.txt", out=None, **settings) for _ in range(2)]
     assert all(stat(run.wait(), "item_scraped_count") for run in runs)
     assert (
         {url for url, _ in saved(project.folder / "save")} == urls == set(archived(project.folder / "warc"))
     )
-    assert all(url.split("/")[2][:5] in file.read_text() for url, file in saved(project.folder / "save"))
+    assert all(url.split("/")[2][:6] in file.read_text() for url, file in saved(project.folder / "save"))
     assert max(stat(run, "larbin/sizes/pages") for run in runs) == len(urls)
 
 
