@@ -1,6 +1,7 @@
 """What an open status page costs a crawl: ``python -m benchmarks.status_page [PAGES [ROUNDS]]``.
 
-Crawls with the server off and with the page open take turns, and their medians are compared.
+Crawls with the server off and with the page open take turns. Start-up is measured apart and taken off,
+and each crawl is compared with the one before it, as the machine's speed drifts.
 """
 
 import statistics
@@ -54,19 +55,23 @@ def watched(lab, **settings):
     return result, viewer.polls
 
 
-def main(pages=20_000, rounds=5):
+def start_up(lab, **settings):
+    return statistics.median(lab.crawl(CLOSESPIDER_ITEMCOUNT=1, **settings).cpu for _ in range(5))
+
+
+def main(pages=10_000, rounds=15):
     isolate()
-    closed, opened = [], []
+    costs = []
     with Lab() as lab:
-        lab.crawl(CLOSESPIDER_ITEMCOUNT=1, LARBIN_STATUS_PORT=PORT)  # so that nobody pays for compiling
+        plain, serving = start_up(lab), start_up(lab, LARBIN_STATUS_PORT=PORT)
+        print(f"The server adds {serving - plain:.2f} CPU s to start-up", flush=True)
         for _ in range(rounds):
-            closed.append(lab.crawl(CLOSESPIDER_ITEMCOUNT=pages))
-            print(f"server off  {closed[-1]}", flush=True)
-            result, polls = watched(lab, CLOSESPIDER_ITEMCOUNT=pages)
-            opened.append(result)
-            print(f"page open   {result}, {polls} polls", flush=True)
-    off, on = (statistics.median(result.ms_per_page for result in each) for each in (closed, opened))
-    print(f"CPU per page: {off:.3f} ms with no server, {on:.3f} ms with the page open ({on / off - 1:+.1%})")
+            off = lab.crawl(CLOSESPIDER_ITEMCOUNT=pages)
+            on, polls = watched(lab, CLOSESPIDER_ITEMCOUNT=pages)
+            costs.append((on.cpu - serving) / on.pages / ((off.cpu - plain) / off.pages) - 1)
+            print(f"server off {off}\npage open  {on}, {polls} polls: {costs[-1]:+.1%}", flush=True)
+    error = statistics.stdev(costs) / len(costs) ** 0.5
+    print(f"The open page adds {statistics.mean(costs):+.1%} CPU a page (standard error {error:.1%})")
 
 
 if __name__ == "__main__":
