@@ -4,6 +4,11 @@ from __future__ import annotations
 
 import asyncio
 from time import monotonic
+from typing import Self
+
+from scrapy.crawler import Crawler
+
+from larbinpack.components.hosts import shared_by
 
 SLICE = 0.06
 
@@ -13,20 +18,37 @@ class Breather:
 
     def __init__(self) -> None:
         self._slice_ends: float | None = None
+        self._is_reserved = False
 
-    def has_time(self) -> bool:
-        if self._slice_ends is None:
-            self._slice_ends = monotonic() + SLICE
-            asyncio.get_running_loop().call_soon(self._reset)
-        return monotonic() < self._slice_ends
+    @classmethod
+    def of(cls, crawler: Crawler) -> Self:
+        breather: Self = shared_by(crawler).setdefault(cls, cls())
+        return breather
 
-    async def wait(self) -> None:
-        while not self.has_time():
+    async def wait(self, later_cost: float = 0.0) -> None:
+        """``later_cost`` is the time that the step will take in the loop's callbacks, which cannot wait."""
+        while self._is_reserved or monotonic() >= (ends := self._slice()):
             await asyncio.sleep(0)
+        self._slice_ends = ends - later_cost
 
     async def next_turn(self) -> None:
         await asyncio.sleep(0)
         await self.wait()
+
+    async def go_first(self) -> None:
+        """Begin the next turn's slice, for a step that may take all of it."""
+        self._is_reserved = True
+        try:
+            await asyncio.sleep(0)
+        finally:
+            self._is_reserved = False
+        self._slice()
+
+    def _slice(self) -> float:
+        if self._slice_ends is None:
+            self._slice_ends = monotonic() + SLICE
+            asyncio.get_running_loop().call_soon(self._reset)
+        return self._slice_ends
 
     def _reset(self) -> None:
         self._slice_ends = None

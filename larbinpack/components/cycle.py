@@ -13,6 +13,7 @@ import time
 from contextlib import suppress
 from itertools import islice
 
+from larbinpack.components.breather import Breather
 from larbinpack.components.hosts import now
 from larbinpack.components.job import Job
 from larbinpack.components.link_spider import LinkSpider
@@ -93,6 +94,7 @@ class Cycle:
         job = self._job
         self._hurry_if_interrupted()
         self._moving = True
+        await Breather.of(job.crawler).go_first()
         left, activity = job.crew.leaving_shards(), job.activity
         await self.commit(left)
         self._look_for_waiting |= await job.crew.after_commit(left, activity)

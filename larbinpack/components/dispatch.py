@@ -8,6 +8,7 @@ from collections.abc import Awaitable
 
 from scrapy import Request
 
+from larbinpack.components.breather import Breather
 from larbinpack.components.failures import explain
 from larbinpack.components.hosts import now
 from larbinpack.components.job import Job
@@ -22,6 +23,7 @@ from larbinpack.frontier.shard import Entry, Queue, home_of, side_lane
 from larbinpack.urls.parse import host_of, normalize, split
 
 STEPS_PER_CALL = 200
+HANDSHAKE_CPU = 0.002
 DELAY_STEP = 0.25  # requests whose meta["delay"] ends this close together share a lane
 
 
@@ -95,6 +97,8 @@ class Dispatcher:
 
     async def _fetch_robots(self, robots: RobotsBook, origin: str, request: Request) -> None:
         try:
+            # First contacts are spread out here, as a wait after the host's turn would eat into its delay.
+            await Breather.of(self._job.crawler).wait(HANDSHAKE_CPU if origin.startswith("https") else 0)
             await robots.fetch(origin, request, owned=True)
         finally:
             self.downloads -= 1

@@ -24,6 +24,7 @@ from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.misc import build_from_crawler, load_object
 
+from larbinpack.components.breather import Breather
 from larbinpack.components.client.connection import Connection, Dropped
 from larbinpack.components.client.download import Download
 from larbinpack.components.client.pool import Place, Pool, Route
@@ -71,7 +72,7 @@ class DownloadHandler:
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler, settings = crawler, crawler.settings
-        self._resolver = Hosts.of(crawler).resolver
+        self._resolver, self._breather = Hosts.of(crawler).resolver, Breather.of(crawler)
         self._timeout = settings.getfloat("DOWNLOAD_TIMEOUT")
         self._max_size = settings.getint("DOWNLOAD_MAXSIZE")
         self._fail_on_dataloss = settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS")
@@ -113,6 +114,7 @@ class DownloadHandler:
                     if not error.in_body or meta.get("download_fail_on_dataloss", self._fail_on_dataloss):
                         raise
                     download.flags.append("dataloss")
+            await self._breather.wait()
             return download.response(connection)
         except TimeoutError:
             raise DownloadTimeoutError(f"Getting {request.url} took longer than {timeout} seconds.") from None

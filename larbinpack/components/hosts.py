@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from larbinpack.components.job import Job
 
 T = TypeVar("T")
-TIDY_EVERY = 5.0
+TIDY_EVERY = 2.0
 _EPOCH = time.time() - time.monotonic()
 
 

@@ -25,7 +25,7 @@ from larbinpack.stores.base import Fenced
 logger = logging.getLogger("larbinpack")
 
 # Most objects of a crawl live for one download, which is long enough to be scanned many times over.
-GC_THRESHOLDS = (30_000, 4, 10)
+GC_THRESHOLDS = (30_000, 4, 2)
 HOSTS_IN_SUMMARY = 10
 
 

@@ -27,8 +27,8 @@ from larbinpack.urls.scope import Owner
 logger = logging.getLogger("larbinpack")
 
 ROWS = "rows"  # the table of notes that the seed report is made from
-SLICE = 2000
-MOST_UNCOMMITTED = 20_000
+SLICE = 1000
+MOST_UNCOMMITTED = 10_000  # a commit of this many holds the event loop for under 0.1 s
 MOST_WARNINGS = 100
 SEEDS_REMEMBERED = 1000
 LONGEST_INPUT = 8192

@@ -41,7 +41,8 @@ def contains(root: str, host: str, path: str) -> bool:
 class Scope:
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        self._by_host: dict[str, dict[str, Owner]] = {}
+        self._by_root: dict[str, Owner] = {}
+        self._hosts: set[str] = set()
         self._count = 0
 
     def root_of(self, url: str, *, whole_site: bool = False) -> str:
@@ -70,7 +71,8 @@ class Scope:
     def add(self, owner: Owner) -> None:
         if self.kind in {"site", "domain"} and self._count < MAX_LINKED_SEEDS:
             self._count += 1
-            self._by_host.setdefault(owner.root.partition("/")[0], {}).setdefault(owner.root, owner)
+            self._by_root.setdefault(owner.root, owner)
+            self._hosts.add(owner.root.partition("/")[0])
 
     def owner_of(self, host: str, path: str, finder: Owner) -> Owner | None:
         """Whose page this is, given whose page links to it. None means out of scope."""
@@ -78,11 +80,11 @@ class Scope:
             return finder
         name = host
         while name:
-            if roots := self._by_host.get(name):
+            if name in self._hosts:
                 folder = path.partition("?")[0]
                 while folder:
                     folder = folder.rpartition("/")[0]
-                    owner = roots.get(f"{name}{folder}/")
+                    owner = self._by_root.get(f"{name}{folder}/")
                     if owner and not (owner.seed == finder.seed and finder.root.startswith(owner.root)):
                         return owner
             name = name.partition(".")[2]

@@ -33,7 +33,7 @@ REQUESTS_AT_ONCE = 100
 
 class Scraping:
     def __init__(self, crawler: Crawler) -> None:
-        self._breather = Breather()
+        self._breather = Breather.of(crawler)
         self._engine, self._scraper = crawler.engine, crawler.engine.scraper
         middlewares = self._scraper.spidermw.middlewares
         self._is_known = are_all_known(middlewares)
