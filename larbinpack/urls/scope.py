@@ -41,7 +41,8 @@ def contains(root: str, host: str, path: str) -> bool:
 class Scope:
     def __init__(self, kind: str) -> None:
         self.kind = kind
-        self._by_root: dict[str, Owner] = {}
+        # Plain tuples, which the garbage collector stops scanning.
+        self._by_root: dict[str, tuple[str, str | None, str]] = {}
         self._hosts: set[str] = set()
         self._count = 0
 
@@ -71,7 +72,7 @@ class Scope:
     def add(self, owner: Owner) -> None:
         if self.kind in {"site", "domain"} and self._count < MAX_LINKED_SEEDS:
             self._count += 1
-            self._by_root.setdefault(owner.root, owner)
+            self._by_root.setdefault(owner.root, (*owner,))
             self._hosts.add(owner.root.partition("/")[0])
 
     def owner_of(self, host: str, path: str, finder: Owner) -> Owner | None:
@@ -84,9 +85,10 @@ class Scope:
                 folder = path.partition("?")[0]
                 while folder:
                     folder = folder.rpartition("/")[0]
-                    owner = self._by_root.get(f"{name}{folder}/")
-                    if owner and not (owner.seed == finder.seed and finder.root.startswith(owner.root)):
-                        return owner
+                    if found := self._by_root.get(f"{name}{folder}/"):
+                        owner = Owner(*found)
+                        if not (owner.seed == finder.seed and finder.root.startswith(owner.root)):
+                            return owner
             name = name.partition(".")[2]
         return None
 
