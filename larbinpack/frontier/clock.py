@@ -16,6 +16,7 @@ from typing import NamedTuple
 REST = 3600.0  # a failing host is tried again after this long, if the crawl is still running
 LONGEST_BACK_OFF = 30.0
 ADDRESS_SHARE = 8
+LINGER = 4.0  # an idle clock is kept this long; more of them make each garbage collection longer
 
 
 class Outcome(Enum):
@@ -205,7 +206,7 @@ class Clocks:
         idle = [
             name
             for name, clock in self.hosts.items()
-            if not keep(name) and not (clock.active or clock.expected) and clock.due + 10 <= now
+            if not keep(name) and not (clock.active or clock.expected) and clock.due + LINGER <= now
         ]
         for name in idle:
             del self.hosts[name]
