@@ -154,3 +154,9 @@ def test_redis_spaces_the_turns_of_an_address(redis_server):
     first, second, other = join(redis_server).reserve_turns([("a", 60), ("a", 60), ("b", 60)])
     (third,) = join(redis_server).reserve_turns([("a", 60)])
     assert (first, second, other) == (0, 60, 0) and 119.9 - (time.monotonic() - began) <= third <= 120
+
+
+@pytest.mark.parametrize("name", ["h{}.localhost", "shop{}.example", "10.0.0.{}"])
+def test_redis_spreads_numbered_hosts_over_its_shards(redis_server, name):
+    store = join(redis_server)
+    assert len({store.shard_of(name.format(number)) for number in range(20)}) >= 14  # 17 on average

@@ -58,6 +58,7 @@ from larbinpack.stores.wire import (
     unpack_entries,
     unpack_offers,
 )
+from larbinpack.urls.key import hash128
 from larbinpack.urls.parse import domain_of
 
 SHARDS = 64
@@ -261,4 +262,5 @@ class RedisStore(Store):
 
 @lru_cache(maxsize=16384)
 def _shard_of(lane: str) -> int:
-    return crc32(domain_of(home_of(lane)).encode()) % SHARDS
+    # Not CRC-32, whose low bits put names such as shop1 and shop2 into a few shards.
+    return hash128(domain_of(home_of(lane)).encode()) % SHARDS
