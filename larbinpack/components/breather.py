@@ -8,7 +8,7 @@ from typing import Self
 
 from scrapy.crawler import Crawler
 
-from larbinpack.components.hosts import shared_by
+from larbinpack.components.hosts import one_per_crawler
 
 SLICE = 0.06
 
@@ -16,14 +16,13 @@ SLICE = 0.06
 class Breather:
     """Tasks ask before a costly step. Once a turn of the loop has had its slice, they wait for the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, crawler: Crawler | None = None) -> None:
         self._slice_ends: float | None = None
         self._is_reserved = False
 
     @classmethod
     def of(cls, crawler: Crawler) -> Self:
-        breather: Self = shared_by(crawler).setdefault(cls, cls())
-        return breather
+        return one_per_crawler(crawler, cls)
 
     async def wait(self, later_cost: float = 0.0) -> None:
         """``later_cost`` is the time that the step will take in the loop's callbacks, which cannot wait."""
