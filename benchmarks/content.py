@@ -18,7 +18,7 @@ from zlib import crc32
 import lxml.html
 import turbohtml
 
-from larbinpack.spider.content import Content
+from larbinpack.extract.content import Content
 
 URL = "https://docs.example/page.html"
 # Folder, then XPaths for the content and for the menus, read off each site's template.

@@ -1,6 +1,6 @@
 import pytest
 
-from larbinpack.spider.content import Content, check_selector
+from larbinpack.extract.content import Content, check_selector
 
 URL = "https://site.test/docs/page.html"
 PROSE = "Green tea is steeped briefly, in water well below the boil. " * 5

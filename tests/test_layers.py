@@ -2,7 +2,18 @@ import ast
 
 from tests.project import ROOT
 
-LAYERS = ["urls", "seen", "frontier", "stores", "components", "spider", "outputs", "console"]
+LAYERS = [
+    "urls",
+    "seen",
+    "frontier",
+    "stores",
+    "extract",
+    "net",
+    "components",
+    "spider",
+    "outputs",
+    "console",
+]
 PURE = LAYERS[:3]
 
 

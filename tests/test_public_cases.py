@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 import pytest
 
+from larbinpack.extract import sitemaps
 from larbinpack.frontier import robots
-from larbinpack.spider import sitemaps
 from larbinpack.urls.parse import Base, normalize, split
 
 FOLDER = os.environ.get("LARBINPACK_CASES")

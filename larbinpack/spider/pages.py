@@ -19,7 +19,7 @@ from larbinpack.spider.markup import Markup
 from larbinpack.urls.parse import without_credentials
 
 if TYPE_CHECKING:
-    from larbinpack.spider.content import Content
+    from larbinpack.extract.content import Content
 
 
 class PageMaker:
@@ -32,7 +32,7 @@ class PageMaker:
         if options.select and not self._texts:
             raise JobError("select chooses the content of text and markdown: add one of them to fields")
         if self._texts:
-            from larbinpack.spider import content  # only when needed: its parser takes long to import
+            from larbinpack.extract import content  # only when needed: its parser takes long to import
 
             self._content: Callable[[str, str, str | None], Content] = content.Content
             try:

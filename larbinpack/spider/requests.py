@@ -13,8 +13,8 @@ from larbinpack.components.handler import REACH
 from larbinpack.components.job import Job
 from larbinpack.components.link_spider import LINK
 from larbinpack.components.robots import IMPATIENT
+from larbinpack.extract import sitemaps
 from larbinpack.options import Options
-from larbinpack.spider import sitemaps
 from larbinpack.spider.link import CHECK, GUESS, PRIVATE, SEED, SITEMAP, Link
 from larbinpack.spider.redirects import cookie_header
 from larbinpack.urls.parse import host_of, split

@@ -10,7 +10,7 @@ from scrapy.http import Response
 
 from larbinpack.components.job import Job
 from larbinpack.components.robots import RobotsBook
-from larbinpack.spider import sitemaps
+from larbinpack.extract import sitemaps
 from larbinpack.spider.follow import AFTER_LINKS, Follower
 from larbinpack.spider.link import PRIVATE, SEED, SITEMAP, Link
 from larbinpack.urls.parse import Base, split

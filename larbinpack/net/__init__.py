@@ -1,0 +1,1 @@
+"""DNS, connections, the address guard and HTTP. No Scrapy."""

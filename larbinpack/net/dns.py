@@ -1,0 +1,111 @@
+"""Asynchronous name lookups, cached until they expire."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from time import monotonic
+from typing import NamedTuple
+
+import aiodns
+
+from larbinpack.errors import FetchError, Reason
+from larbinpack.urls.parse import is_address
+
+SHORTEST_TTL, LONGEST_TTL = 60.0, 3600.0
+FAILURE_TTL = 0.9  # just long enough for the request that was waiting to see it
+# So many queries may be under way, not counting those older than PATIENCE: hanging names hold up nobody.
+BURST, PATIENCE = 128, 0.1
+QUERIES_PER_CHANNEL = 2000
+_NO_SUCH_NAME = {aiodns.error.ARES_ENOTFOUND, aiodns.error.ARES_ENODATA, aiodns.error.ARES_EBADNAME}
+
+
+class NoSuchName(FetchError):
+    """The name does not exist, as opposed to a lookup that failed."""
+
+
+class Answer(NamedTuple):
+    expires: float
+    addresses: tuple[str, ...]
+    problem: str = ""
+    is_final: bool = False
+
+    def require(self, host: str) -> tuple[str, ...]:
+        if self.addresses:
+            return self.addresses
+        raise (NoSuchName if self.is_final else FetchError)(Reason.NO_DNS, f"{host}: {self.problem}")
+
+
+class Resolver:
+    def __init__(self, timeout: float = 10.0, capacity: int = 10_000, *, caches: bool = True) -> None:
+        self._timeout, self._capacity, self._caches = timeout, max(1, capacity), caches
+        self._answers: dict[str, Answer] = {}
+        self._asking: dict[str, asyncio.Task[Answer]] = {}
+        self._burst = asyncio.Semaphore(BURST)
+        self._channels: dict[aiodns.DNSResolver, int] = {}  # with how many queries each has finished
+        self._queries = 0
+
+    def cached(self, host: str) -> Answer | None:
+        answer = self._answers.get(host)
+        return answer if answer and monotonic() < answer.expires else None
+
+    async def lookup(self, host: str) -> Answer:
+        if answer := self.cached(host):
+            return answer
+        if is_address(host):
+            return self._remember(host, Answer(float("inf"), (host,)))
+        if (task := self._asking.get(host)) is None:
+            task = self._asking[host] = asyncio.create_task(self._ask(host))
+        return await asyncio.shield(task)
+
+    async def close(self) -> None:
+        for task in self._asking.values():
+            task.cancel()
+        while self._channels:
+            await self._channels.popitem()[0].close()
+
+    @asynccontextmanager
+    async def _channel(self) -> AsyncIterator[aiodns.DNSResolver]:
+        """c-ares keeps every answer for up to an hour, without bound, so its channel is replaced at times."""
+        if self._queries % QUERIES_PER_CHANNEL == 0:
+            self._channels[aiodns.DNSResolver(timeout=1.0, tries=4)] = 0
+        self._queries += 1
+        channel = next(reversed(self._channels))
+        try:
+            yield channel
+        finally:
+            if channel in self._channels:
+                self._channels[channel] += 1
+                if self._channels[channel] == QUERIES_PER_CHANNEL:
+                    del self._channels[channel]
+                    await channel.close()
+
+    async def _ask(self, host: str) -> Answer:
+        try:
+            async with self._channel() as channel:
+                async with self._burst:
+                    query = channel.getaddrinfo(host, type=socket.SOCK_STREAM)
+                    await asyncio.wait([query], timeout=PATIENCE)
+                async with asyncio.timeout(self._timeout or None):
+                    nodes = (await query).nodes
+            addresses = tuple(dict.fromkeys(node.addr[0].decode() for node in nodes))
+            ttl = min(max(SHORTEST_TTL, min((node.ttl for node in nodes), default=0)), LONGEST_TTL)
+            answer = Answer(monotonic() + (ttl if self._caches else FAILURE_TTL), addresses, "no address")
+        except (aiodns.error.DNSError, TimeoutError, ValueError) as error:
+            code, problem = None, str(error) or "the lookup timed out"
+            with suppress(ValueError):
+                code, problem = error.args
+            final = code in _NO_SUCH_NAME or isinstance(error, ValueError)
+            answer = Answer(monotonic() + FAILURE_TTL, (), problem, final)
+        finally:
+            del self._asking[host]
+        return self._remember(host, answer)
+
+    def _remember(self, host: str, answer: Answer) -> Answer:
+        self._answers.pop(host, None)
+        if len(self._answers) >= self._capacity:
+            del self._answers[next(iter(self._answers))]
+        self._answers[host] = answer
+        return answer
