@@ -8,7 +8,7 @@ import sys
 from functools import partial
 
 from benchmarks.lab import Lab, isolate
-from tests.databases import SERVERS, Mongo, OpenSearch
+from tests.support.databases import SERVERS, Mongo, OpenSearch
 
 FILES = {
     "simple save": {"LARBIN_SAVE_DIR": "out"},

@@ -1,30 +1,47 @@
 """Fast, polite and crash-safe crawling for Scrapy. In settings.py: ``ADDONS = {"larbinpack.Addon": 100}``."""
 
-from larbinpack.addon import Addon
-from larbinpack.components.dupefilter import BitTableDupeFilter
-from larbinpack.components.page import Page
-from larbinpack.components.pipeline import HashDupPipeline
-from larbinpack.components.politeness import PolitenessMiddleware
-from larbinpack.components.robots import RobotsMiddleware
-from larbinpack.components.scheduler import FourQueueScheduler
-from larbinpack.errors import FetchError, JobError, Reason
-from larbinpack.spider.fast_links import FastLinkExtractor, follow_links
-from larbinpack.spider.larbin import LarbinSpider
-from larbinpack.spider.link import NewLink
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Addon",
-    "BitTableDupeFilter",
-    "FastLinkExtractor",
-    "FetchError",
-    "FourQueueScheduler",
-    "HashDupPipeline",
-    "JobError",
-    "LarbinSpider",
-    "NewLink",
-    "Page",
-    "PolitenessMiddleware",
-    "Reason",
-    "RobotsMiddleware",
-    "follow_links",
-]
+if TYPE_CHECKING:
+    from larbinpack.errors import FetchError as FetchError
+    from larbinpack.errors import JobError as JobError
+    from larbinpack.errors import Reason as Reason
+    from larbinpack.policy.link import NewLink as NewLink
+    from larbinpack.policy.page import Page as Page
+    from larbinpack.scrapy_ext.addon import Addon as Addon
+    from larbinpack.scrapy_ext.dupefilter import BitTableDupeFilter as BitTableDupeFilter
+    from larbinpack.scrapy_ext.fast_links import FastLinkExtractor as FastLinkExtractor
+    from larbinpack.scrapy_ext.fast_links import follow_links as follow_links
+    from larbinpack.scrapy_ext.middlewares import PolitenessMiddleware as PolitenessMiddleware
+    from larbinpack.scrapy_ext.middlewares import RobotsMiddleware as RobotsMiddleware
+    from larbinpack.scrapy_ext.pipeline import HashDupPipeline as HashDupPipeline
+    from larbinpack.scrapy_ext.scheduler import FourQueueScheduler as FourQueueScheduler
+    from larbinpack.scrapy_ext.spider import LarbinSpider as LarbinSpider
+
+__version__ = "0.2.0"
+
+# Each is imported when it is first used: every scrapy command, and every reader process, imports this.
+_MODULES = {
+    "Addon": "scrapy_ext.addon",
+    "BitTableDupeFilter": "scrapy_ext.dupefilter",
+    "FastLinkExtractor": "scrapy_ext.fast_links",
+    "FetchError": "errors",
+    "FourQueueScheduler": "scrapy_ext.scheduler",
+    "HashDupPipeline": "scrapy_ext.pipeline",
+    "JobError": "errors",
+    "LarbinSpider": "scrapy_ext.spider",
+    "NewLink": "policy.link",
+    "Page": "policy.page",
+    "PolitenessMiddleware": "scrapy_ext.middlewares",
+    "Reason": "errors",
+    "RobotsMiddleware": "scrapy_ext.middlewares",
+    "follow_links": "scrapy_ext.fast_links",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'larbinpack' has no attribute {name!r}")
+    return getattr(import_module(f"larbinpack.{_MODULES[name]}"), name)

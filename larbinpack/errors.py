@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from enum import StrEnum
 
-from scrapy.exceptions import IgnoreRequest
-
 
 class JobError(Exception):
     """The job cannot start or go on. The message is one line that names the cause."""
@@ -44,7 +42,10 @@ class Reason(StrEnum):
     FILTERED = "filtered"
 
 
-class FetchError(IgnoreRequest):
+NO_ANSWER = (Reason.NO_DNS, Reason.NO_CONNECTION, Reason.TIMEOUT, Reason.EARLY_STOP)
+
+
+class FetchError(Exception):
     """A URL that gave no page, and why."""
 
     def __init__(
@@ -66,6 +67,7 @@ class FetchError(IgnoreRequest):
         self.referrer = referrer
         self.seed = seed
         self.tag = tag
+        self.cause: Exception | None = None  # what Scrapy raised, if it did
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}" if self.detail else self.reason

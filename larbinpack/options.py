@@ -11,15 +11,13 @@ from dataclasses import dataclass, field, fields
 from os import PathLike, fspath
 from typing import Any, Self
 
-from scrapy.settings import BaseSettings
-
 from larbinpack.errors import JobError
 
 PREFIX = "LARBIN_"
 DEFAULT_FIELDS = (
-    *("url", "redirects", "status", "content_type", "fetched_at", "depth"),
-    *("referrer", "seed", "tag", "title", "noindex", "html"),
-)
+    "url", "redirects", "status", "content_type", "fetched_at", "depth",
+    "referrer", "seed", "tag", "title", "noindex", "html",
+)  # fmt: skip
 PAGE_FIELDS = (*DEFAULT_FIELDS, "text", "markdown", "links", "headers")
 BINARY_EXTENSIONS = """
     7z aac apk avi avif bin bmp bz2 class css deb dmg doc docx eot epub exe flac flv gif gz ico iso jar
@@ -116,9 +114,37 @@ def argument(parse: Parser, default: Any, meaning: str) -> Any:
     return option(parse, default, meaning, argument=True)
 
 
+@dataclass(frozen=True, repr=False)
+class ScrapyOptions:
+    """What the crawl goes by of Scrapy's own settings."""
+
+    spider: str = "larbin"
+    is_larbin: bool = True  # or a subclass of the larbin spider
+    jobdir: str = ""
+    has_our_scheduler: bool = True
+    concurrency: int = 256
+    may_use_proxy: bool = False
+    obeys_robots: bool = True
+    user_agent: str = ""
+    robots_user_agent: str = ""
+    headers: dict[bytes, list[bytes]] = field(default_factory=dict)
+    compresses: bool = True
+    referrer_policy: str = ""
+    depth_limit: int = 0
+    max_url_length: int = 2083
+    max_size: int = 16 << 20
+    retry_times: int = 2
+    retry_statuses: frozenset[int] = frozenset()
+    max_redirects: int = 20
+    redirect_priority: int = 2
+    follows_refresh: bool = True
+
+
 @dataclass(frozen=True, repr=False)  # some values hold passwords
 class Options:
     """The checked settings of one crawl: ``options.ip_delay`` is ``LARBIN_IP_DELAY``."""
+
+    scrapy: ScrapyOptions = field(default_factory=ScrapyOptions)
 
     # What the larbin spider crawls
     seeds: tuple[str, ...] = argument(sources, (), "URLs or host names, a file of them, or `-` for stdin")
@@ -208,7 +234,7 @@ class Options:
     keep_open: bool = option(flag, False, "Wait for more input when there is no work")
 
     @classmethod
-    def from_settings(cls, settings: BaseSettings) -> Self:
+    def from_settings(cls, settings: Mapping[Any, Any], scrapy: ScrapyOptions | None = None) -> Self:
         values = {}
         for name in settings:
             if not (isinstance(name, str) and name.upper().startswith(PREFIX)):
@@ -223,27 +249,8 @@ class Options:
                 values[declared.name] = declared.metadata["parse"](value)
             except (TypeError, ValueError) as error:
                 raise JobError(f"{name} is wrong: {error}") from None
-        return cls(**values)
+        return cls(scrapy or ScrapyOptions(), **values)
 
 
-DECLARED = {PREFIX + declared.name.upper(): declared for declared in fields(Options)}
+DECLARED = {PREFIX + declared.name.upper(): declared for declared in fields(Options) if declared.metadata}
 ARGUMENTS = {declared.name: name for name, declared in DECLARED.items() if declared.metadata["argument"]}
-
-_SCRAPYS = {
-    **dict.fromkeys(["DOWNLOAD_DELAY", "DOWNLOAD_DELAY_JITTER", "DOWNLOAD_TIMEOUT"], number(float)),
-    **dict.fromkeys(["CONCURRENT_REQUESTS", "DEPTH_LIMIT", "DOWNLOAD_MAXSIZE", "RETRY_TIMES"], number(int)),
-    **dict.fromkeys(["CLOSESPIDER_ITEMCOUNT", "CLOSESPIDER_PAGECOUNT", "REDIRECT_MAX_TIMES"], number(int)),
-    **dict.fromkeys(["CLOSESPIDER_TIMEOUT", "DNS_TIMEOUT"], number(float)),
-    "CONCURRENT_REQUESTS_PER_DOMAIN": number(int, 1),
-    "ROBOTSTXT_OBEY": flag,
-}
-
-
-def check_scrapy_settings(settings: BaseSettings) -> None:
-    """Those that people type most on a command line, where Scrapy would answer with a traceback."""
-    for name, parse in _SCRAPYS.items():
-        try:
-            if isinstance(settings[name], str) or settings[name] == 0:
-                settings.set(name, parse(settings[name] or 0), settings.getpriority(name) or 0)
-        except ValueError as error:
-            raise JobError(f"{name} is wrong: {error}") from None

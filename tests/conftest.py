@@ -1,9 +1,9 @@
 import pytest
 from hypothesis import settings
 
-from tests.project import Project
-from tests.servers import RedisServer
-from tests.web import Web
+from tests.support.project import Project
+from tests.support.servers import RedisServer
+from tests.support.web import Web
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

@@ -9,9 +9,8 @@ from scrapy.crawler import Crawler
 from scrapy.settings import Settings
 
 from larbinpack import Addon, LarbinSpider, Reason
-from larbinpack.components.job import Job
 from larbinpack.options import DECLARED
-from tests.project import ROOT
+from tests.support.project import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs" / "reference.md").read_text()
@@ -62,7 +61,6 @@ async def test_exactly_what_the_add_on_changes(is_larbin):
     crawler.spider = kind.from_crawler(crawler, **({"seeds": "site.localhost"} if is_larbin else {}))
     Addon.update_pre_crawler_settings(after := crawler.settings)
     Addon(crawler).update_settings(after)
-    Job.abandon(crawler)
     before, after = before.copy_to_dict(), after.copy_to_dict()
     changed = {
         name: value for name, value in after.items() if value != before.get(name) and name != "LARBIN_SEEDS"

@@ -64,7 +64,7 @@ def test_entries_come_in_order_until_they_are_removed(subject):
     assert subject.head().entries == list(subject.store.entries(HOST)) == sorted(entries)
     subject.commit(added={HOST: [entry(5)]}, removed={HOST: [entry(5), entries[1], entries[4]]})
     assert subject.head(2).entries == [entries[0], entries[3]]
-    assert subject.reopen().lengths == subject.store.lengths() == [0, 0, 3, 0]
+    assert subject.reopen().lengths == subject.store.lengths() == [0, 0, 3, 0, 0, 0]
 
 
 def test_a_large_commit(subject):

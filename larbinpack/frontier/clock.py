@@ -10,30 +10,15 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable
-from enum import Enum
+from dataclasses import dataclass
 from typing import NamedTuple
 
-REST = 3600.0  # a failing host is tried again after this long, if the crawl is still running
-LONGEST_BACK_OFF = 30.0
+# How long a failing host is waited for, if it has answered before and if it has not.
+PATIENCE, FIRST_PATIENCE = 60.0, 15.0
+LONGEST_BACK_OFF = 15.0
+SHORTEST_REST, LONGEST_REST = 15.0, 3600.0  # between the tries of a host that is set aside
 ADDRESS_SHARE = 8
 LINGER = 4.0  # an idle clock is kept this long; more of them make each garbage collection longer
-
-
-class Outcome(Enum):
-    """How a download went. The value is how many different URLs in a row set a host aside."""
-
-    ANSWERED = 0
-    BUSY = 5  # 429, 503
-    UNREACHABLE = 8  # no answer, 502, 504
-    BROKEN = 25  # any other 5xx, which is more often the page's fault than the host's
-
-
-def outcome_of(status: int) -> Outcome:
-    if status in (429, 503):
-        return Outcome.BUSY
-    if status < 500:
-        return Outcome.ANSWERED
-    return Outcome.UNREACHABLE if status in (502, 504) else Outcome.BROKEN
 
 
 class Pace(NamedTuple):
@@ -45,28 +30,36 @@ class Pace(NamedTuple):
 class ClockState(NamedTuple):
     """What is stored of a clock."""
 
-    last: float
-    paused: float
-    booked: float
-    crawl_delay: float
-    aside: str | None
-    aside_at: float
+    last: float = 0.0
+    paused: float = 0.0
+    booked: float = 0.0
+    crawl_delay: float = 0.0
+    aside: str | None = None
+    aside_at: float = 0.0
+    rest: float = 0.0
+    failing_since: float = 0.0
+    has_answered: bool = False
 
 
+@dataclass(slots=True, eq=False)
 class HostClock:
-    __slots__ = (
-        *("active", "address", "aside", "aside_at", "back_offs", "booked", "crawl_delay", "expected"),
-        *("failed_at", "failed_urls", "last", "name", "pace", "paused", "rest", "stretch"),
-    )
-
-    def __init__(self, name: str, pace: Pace) -> None:
-        self.name, self.pace = name, pace
-        self.address: str | None = None  # None until resolved; "" if there is none to be polite to
-        self.aside: str | None = None  # why the crawl does not wait for this host
-        self.active = self.expected = self.failed_urls = self.back_offs = 0
-        self.last = self.paused = self.booked = self.rest = 0.0
-        self.crawl_delay = self.aside_at = self.failed_at = 0.0
-        self.stretch = 1.0
+    name: str
+    pace: Pace
+    address: str | None = None  # None until resolved; "" if there is none to be polite to
+    active: int = 0
+    expected: int = 0
+    last: float = 0.0
+    stretch: float = 1.0  # of the delay, by jitter
+    crawl_delay: float = 0.0
+    booked: float = 0.0  # its turn at its address
+    paused: float = 0.0  # until then nothing is sent
+    rest: float = 0.0  # until then nothing is handed out
+    has_answered: bool = False
+    failing_since: float = 0.0
+    failed_at: float = 0.0
+    back_offs: int = 0
+    aside: str | None = None  # why the crawl does not wait for this host
+    aside_at: float = 0.0
 
     @property
     def delay(self) -> float:
@@ -75,7 +68,7 @@ class HostClock:
     @property
     def due(self) -> float:
         """When the host itself allows the next request."""
-        return max(self.last + self.delay * self.stretch, self.paused)
+        return max(self.last + max(self.pace.delay, self.crawl_delay) * self.stretch, self.paused)
 
     @property
     def next_turn(self) -> float:
@@ -90,27 +83,26 @@ class HostClock:
     def has_room(self) -> bool:
         return self.active + self.expected < self.connections and not (self.expected and self.delay)
 
-    def set_aside(self, why: str, now: float, *, rest: bool = False) -> None:
-        self.aside, self.aside_at = why, now
-        if rest:
-            self.rest = now + REST
+    def rest_until(self, until: float, aside: str | None = None, now: float = 0.0) -> None:
+        """Hand out nothing for a while. With ``aside``, the crawl does not stay open for that."""
+        self.rest, self.aside, self.aside_at = until, aside, now
 
     def state(self) -> ClockState:
-        return ClockState(self.last, self.paused, self.booked, self.crawl_delay, self.aside, self.aside_at)
+        return ClockState._make(getattr(self, name) for name in ClockState._fields)
 
 
 class Clocks:
     """The clocks of all hosts in use, and of their addresses."""
 
     def __init__(self, pace_of: Callable[[str], Pace], ip_delay: float | None, max_wait: float) -> None:
-        self.pace_of, self._ip_delay, self._max_wait = pace_of, ip_delay, max_wait
+        self._pace_of, self._ip_delay, self._max_wait = pace_of, ip_delay, max_wait
         self.hosts: dict[str, HostClock] = {}
         self._next_booking: dict[str, float] = {}
         self._next_send: dict[str, float] = {}
 
     def __getitem__(self, name: str) -> HostClock:
         if (clock := self.hosts.get(name)) is None:
-            clock = self.hosts[name] = HostClock(name, self.pace_of(name))
+            clock = self.hosts[name] = HostClock(name, self._pace_of(name))
         return clock
 
     def address_delay(self, clock: HostClock) -> float:
@@ -144,43 +136,45 @@ class Clocks:
             self._next_send[clock.address] = now + delay
             self.postpone_address(clock.address, now + delay)
 
-    def end(
-        self,
-        clock: HostClock,
-        now: float,
-        outcome: Outcome | None,
-        *,
-        sent: float,
-        first_try: bool = True,
-        retry_after: float | None = None,
-    ) -> None:
+    def end(self, clock: HostClock, now: float, retry_after: float | None = None) -> None:
         clock.active -= 1
-        clock.last = now
+        clock.last, clock.pace = now, self._pace_of(clock.name)
         if clock.pace.jitter:
             clock.stretch = 1 + random.uniform(0, clock.pace.jitter)
         if retry_after is not None:
             clock.paused = max(clock.paused, now + retry_after)
-        # Requests that were under way together say no more about the host than the first of them.
-        if outcome is not None and sent >= clock.failed_at:
-            if outcome is Outcome.ANSWERED:
-                clock.failed_urls = clock.back_offs = 0
-                clock.aside, clock.rest = None, 0.0
-            else:
-                self._back_off(clock, now, outcome, first_try, told_how_long=retry_after is not None)
         self.review(clock, now)
 
-    def _back_off(
-        self, clock: HostClock, now: float, outcome: Outcome, first_try: bool, told_how_long: bool
-    ) -> None:
-        clock.failed_at = now
-        clock.failed_urls += first_try
-        is_down = outcome is Outcome.UNREACHABLE and first_try and clock.failed_urls > 3
-        if (outcome is Outcome.BUSY and not told_how_long) or is_down:
-            pause = min(max(1.0, clock.delay) * 2 ** min(clock.back_offs, 10), LONGEST_BACK_OFF)
-            clock.paused = max(clock.paused, now + pause)
+    def patience(self, has_answered: bool) -> float:
+        return min(PATIENCE if has_answered else FIRST_PATIENCE, self._max_wait)
+
+    def recovered(self, clock: HostClock, now: float, sent: float) -> None:
+        """The host has answered as one that is well."""
+        clock.has_answered = True
+        # Requests that were under way together say no more about the host than the first of them.
+        if clock.failing_since and sent >= clock.failed_at:
+            clock.failing_since, clock.back_offs = 0.0, 0
+        if clock.aside and not clock.failing_since:
+            clock.rest_until(0.0)
+            self.review(clock, now)
+
+    def back_off(self, clock: HostClock, now: float, sent: float, excused_until: float = 0.0) -> None:
+        """The host is in trouble. What went wrong before ``excused_until`` was not its fault."""
+        if sent >= clock.failed_at:
+            if clock.failing_since <= excused_until:
+                clock.failing_since, clock.back_offs = now, 0
+            if clock.paused <= now:  # else it has said how long
+                pause = max(1.0, clock.delay) * 2 ** min(clock.back_offs, 10)
+                clock.paused = now + min(pause, LONGEST_BACK_OFF)
+            clock.failed_at = now
             clock.back_offs += 1
-        if clock.failed_urls >= outcome.value:
-            clock.set_aside(f"{clock.failed_urls} URLs in a row failed", now, rest=True)
+
+    def set_aside_if_hopeless(self, clock: HostClock, now: float, why: str) -> bool:
+        failing_for = now - clock.failing_since
+        if is_hopeless := bool(clock.failing_since) and failing_for >= self.patience(clock.has_answered):
+            rest = min(max(failing_for, SHORTEST_REST), LONGEST_REST)
+            clock.rest_until(now + rest, f"it has been failing for {failing_for:.0f} s ({why})", now)
+        return is_hopeless
 
     def is_too_long(self, clock: HostClock, now: float) -> bool:
         """Whether the host asks for a longer wait than a crawl should stay open for."""
@@ -189,27 +183,27 @@ class Clocks:
     def review(self, clock: HostClock, now: float) -> None:
         if (clock.paused > now or clock.crawl_delay) and self.is_too_long(clock, now):
             if clock.paused >= clock.due:
-                clock.set_aside(f"it asked for a pause of {clock.paused - now:.0f} s", now)
+                clock.rest_until(0.0, f"it asked for a pause of {clock.paused - now:.0f} s", now)
             else:
-                clock.set_aside(f"it asked for a Crawl-delay of {clock.crawl_delay:g} s", now)
+                clock.rest_until(0.0, f"it asked for a Crawl-delay of {clock.crawl_delay:g} s", now)
 
     def restore(self, clock: HostClock, state: ClockState, opened_at: float) -> None:
-        """Merge a stored state. A host that an earlier run set aside gets a new chance."""
+        """Merge a stored state. A host that failed in an earlier run gets a new chance."""
         clock.last, clock.paused = max(clock.last, state.last), max(clock.paused, state.paused)
         clock.crawl_delay = clock.crawl_delay or state.crawl_delay
-        if state.aside_at >= opened_at and state.aside:
-            clock.set_aside(state.aside, state.aside_at, rest=clock.due <= state.aside_at + self._max_wait)
         clock.booked = max(clock.booked, state.booked)
+        clock.has_answered |= state.has_answered and state.last >= opened_at
+        if state.failing_since >= opened_at:
+            clock.failing_since = clock.failing_since or state.failing_since
+        if state.aside_at >= opened_at and state.aside:
+            clock.rest_until(state.rest, state.aside, state.aside_at)
 
-    def forget_idle(self, now: float, keep: Callable[[str], bool]) -> list[str]:
-        """Drop the clocks that restrain nobody any more, and name their hosts."""
-        idle = [
-            name
+    def forget_idle(self, now: float, keep: Callable[[str], bool]) -> None:
+        """Drop the clocks that restrain nobody any more."""
+        self.hosts = {
+            name: clock
             for name, clock in self.hosts.items()
-            if not keep(name) and not (clock.active or clock.expected) and clock.due + LINGER <= now
-        ]
-        for name in idle:
-            del self.hosts[name]
+            if keep(name) or clock.active or clock.expected or now < clock.due + LINGER
+        }
         self._next_booking = {address: at for address, at in self._next_booking.items() if at > now}
         self._next_send = {address: at for address, at in self._next_send.items() if at > now}
-        return idle

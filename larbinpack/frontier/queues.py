@@ -5,7 +5,7 @@ in RAM, whose *window* holds the first few of its entries that have not been han
 invariant: a window is always a prefix of its host's order, and ``more`` says whether anything lies
 beyond it. An entry that finds no place in the window counts toward a wait queue.
 
-The frontier does no I/O. Its driver asks which lanes are ``hungry``, reads their first entries from
+The frontier does no I/O. Its driver asks which lanes are ``running_low``, reads their first entries from
 the store and passes them to ``fill``; it takes a ``cut`` of the changes and stores them. No read may
 overlap the storing of a cut.
 """
@@ -16,6 +16,7 @@ import heapq
 from bisect import insort
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from itertools import count
 
 from larbinpack.frontier.clock import Clocks, ClockState, HostClock
@@ -28,33 +29,38 @@ FAR = 10.0  # a host that is due later than this keeps one entry in RAM, and giv
 IDLE = 30.0  # an empty lane stays this long, for the links that may yet come
 SWEEP = 2500  # lanes looked at in one cut
 _NOWHERE, _TIMED, _RESTING = -1, -2, -3
+_URGENT = int(Queue.PRIORITY), int(Queue.PRIORITY_WAIT)
+_ORDINARY = int(Queue.DISK), int(Queue.DISK_WAIT)
+_IN_ORDER = tuple(map(int, Queue))
 
 
+@dataclass(slots=True, eq=False)
 class Lane:
-    __slots__ = (
-        *("clock", "held", "keeps_place", "leaving", "loaded", "more", "name"),
-        *("place", "resolved", "served", "shard", "taken", "wake", "window"),
-    )
-
-    def __init__(self, name: str, shard: Shard, clock: HostClock) -> None:
-        self.name, self.shard, self.clock = name, shard, clock
-        self.window: list[Entry] = []
-        self.taken: set[int] = set()  # handed out, and not yet removed from the store
-        self.more = True
-        self.loaded = self.held = self.leaving = self.resolved = False
-        self.keeps_place = False  # it had its turn, but spent it on getting ready: next time it goes first
-        self.place = _NOWHERE  # or the queue in whose line it stands
-        self.wake = 0.0
-        self.served = 0
+    name: str
+    shard: Shard
+    clock: HostClock
+    window: list[Entry] = field(default_factory=list)
+    taken: set[int] = field(default_factory=set)  # handed out, and not yet removed from the store
+    more: bool = True
+    loaded: bool = False
+    held: bool = False  # while its address or robots.txt is being fetched
+    leaving: bool = False
+    resolved: bool = False
+    keeps_place: bool = False  # it had its turn, but spent it on getting ready: next time it goes first
+    place: int = _NOWHERE  # or the queue in whose line it stands
+    wake: float = 0.0
+    served: int = 0
 
 
 class Frontier:
-    def __init__(self, clocks: Clocks, budget: int) -> None:
+    def __init__(self, clocks: Clocks, budget: int, *, keeps_trying: bool = False) -> None:
         self.clocks = clocks
+        self.keeps_trying = keeps_trying  # hosts that were set aside, even when there is no other work
+        self.activity = 0  # rises with every entry that comes or goes
         self.max_lanes = max(1, budget // 25)
         self.shards: dict[int, Shard] = {}
         self.lanes: dict[str, Lane] = {}
-        self.hungry: dict[str, Lane] = {}
+        self.running_low: dict[str, Lane] = {}
         self.in_windows = 0
         self.crowded = False  # lanes that are due wait in the store
         self.giving_up = False  # hand out what was set aside at once, to be failed
@@ -70,11 +76,21 @@ class Frontier:
 
     # Entries come and go
 
-    def add(self, shard: Shard, name: str, record: bytes, priority: int = 0, urgent: bool = False) -> None:
+    def add(
+        self,
+        shard: Shard,
+        name: str,
+        record: bytes,
+        priority: int = 0,
+        urgent: bool = False,
+        kept: Queue | None = None,
+    ) -> None:
         lane = self.lanes.get(name)
         if lane is None and not self.crowded and len(self.lanes) < self.max_lanes:
             lane = self.open_lane(shard, name)
-        queue = 0 if urgent else 2
+        queue, wait_queue = _URGENT if urgent else _ORDINARY
+        if kept:
+            queue = wait_queue = int(kept)
         if lane is None:
             self.crowded = True
             shard.changes.arrivals[name] = urgent or shard.changes.arrivals.get(name, False)
@@ -83,11 +99,12 @@ class Frontier:
             window = lane.window
             fits = -priority < window[-1].rank if window else False
             fits = fits or (not lane.more and len(window) < self._window_size(lane))
-            entry = Entry(-priority, shard.next_id, queue + (lane.loaded and not fits), record)
+            entry = Entry(-priority, shard.next_id, wait_queue if lane.loaded and not fits else queue, record)
             if fits:
                 self._insert(lane, entry)
             else:
                 lane.more = True
+        self.activity += 1
         shard.next_id += 1
         shard.lengths[entry.queue] += 1
         if (added := shard.changes.added.get(name)) is None:
@@ -99,7 +116,7 @@ class Frontier:
         """The next entry whose host is due. Follow up with ``put_back`` or ``done``, and ``touch``."""
         self._settle(now)
         first = self._turns // SHARE % 4 if self._turns % SHARE == 0 else 0
-        for queue in (first, 0, 1, 2, 3):
+        for queue in (first, *_IN_ORDER):
             line = self._lines[queue]
             while line:
                 lane = line.popleft()
@@ -117,7 +134,17 @@ class Frontier:
             self._insert(lane, entry)
         self.touch(lane)
 
+    def hold(self, lane: Lane, entry: Entry) -> None:
+        """Put an entry back, and serve the lane no more until ``release``. It then goes first."""
+        lane.held = lane.keeps_place = True
+        self.put_back(lane, entry)
+
+    def release(self, lane: Lane) -> None:
+        lane.held = False
+        self.touch(lane)
+
     def done(self, lane: Lane, entry: Entry) -> None:
+        self.activity += 1
         lane.shard.lengths[entry.queue] -= 1
         lane.shard.changes.removed.setdefault(lane.name, []).append(entry)
 
@@ -140,7 +167,22 @@ class Frontier:
             lane.place = _NOWHERE
             self.touch(lane)
 
+    def revive(self, shard: Shard, name: str) -> None:
+        """Take up a lane that was set aside."""
+        if lane := self.lanes.get(name):
+            lane.clock.rest_until(0.0)
+            lane.place = _NOWHERE
+            self.touch(lane)
+        else:
+            shard.changes.waiting[name], shard.changes.clocks[name] = Waiting(0.0), ClockState()
+        self.activity += 1
+
     # The sequencer
+
+    def open_lanes(self, due: Iterable[tuple[int, str]], are_more_due: bool) -> None:
+        for number, name in due:
+            self.open_lane(self.shards[number], name)
+        self.crowded = are_more_due or any(shard.changes.arrivals for shard in self.shards.values())
 
     def open_lane(self, shard: Shard, name: str) -> Lane:
         if (lane := self.lanes.get(name)) is None:
@@ -148,7 +190,7 @@ class Frontier:
             shard.changes.waiting[name] = IN_RAM
             shard.changes.arrivals.pop(name, None)
             self.touch(lane)
-            self.hungry[name] = lane
+            self.running_low[name] = lane
         return lane
 
     def wanted(self, lane: Lane) -> int:
@@ -172,7 +214,7 @@ class Frontier:
         lane.window = entries[: self._window_size(lane)]
         self.in_windows += len(lane.window)
         lane.more = cut_short or len(entries) > len(lane.window)
-        self.hungry.pop(lane.name, None)
+        self.running_low.pop(lane.name, None)
         self.touch(lane)
 
     def cut(self, now: float) -> dict[int, Changes]:
@@ -202,6 +244,7 @@ class Frontier:
             lane.more |= len(lane.taken) > len(shard.changes.removed.get(lane.name, ()))
             self._evict(lane)
         del self.shards[shard.number]
+        shard.must_store = True
 
     def _sweep(self, lane: Lane, now: float) -> None:
         clock = lane.clock
@@ -228,7 +271,7 @@ class Frontier:
         self.in_windows -= len(lane.window)
         lane.window, lane.more, lane.place = [], False, _NOWHERE
         del self.lanes[lane.name]
-        self.hungry.pop(lane.name, None)
+        self.running_low.pop(lane.name, None)
         self._live.discard(lane)
 
     def _share(self) -> int:
@@ -282,7 +325,7 @@ class Frontier:
             else:
                 self._live.discard(lane)
             if lane.more and len(window) <= self._share() // 8 and not (window and lane.clock.delay):
-                self.hungry[lane.name] = lane
+                self.running_low[lane.name] = lane
             if lane.place == _TIMED and lane.wake <= lane.clock.next_turn and not self.giving_up:
                 continue
             if window and lane.place != window[0].queue:
@@ -290,7 +333,7 @@ class Frontier:
                 if self._is_due(lane, now):
                     lane.place = window[0].queue
                     line = self._lines[lane.place]
-                    line.appendleft(lane) if lane.keeps_place else line.append(lane)
+                    line.insert(0 if lane.keeps_place else len(line), lane)
 
     def _is_due(self, lane: Lane, now: float) -> bool:
         """Whether the lane may be served now. If only time stands in the way, it is set to wake."""
@@ -302,7 +345,7 @@ class Frontier:
         if not clock.has_room:
             return False
         turn = clock.next_turn
-        if turn <= now and clock.aside and not self._live:
+        if turn <= now and clock.aside and not (self._live or self.keeps_trying):
             # Hosts that were set aside get new tries only beside other work, or no crawl would end.
             lane.place = _RESTING
             self._resting.append(lane)

@@ -29,12 +29,14 @@ def home_of(lane: str) -> str:
 
 
 class Queue(IntEnum):
-    """Larbin's four queues, in the order in which due hosts are served."""
+    """Larbin's four queues, in the order in which due hosts are served; then what is kept for later."""
 
     PRIORITY = 0
     PRIORITY_WAIT = 1
     DISK = 2
     DISK_WAIT = 3
+    FAILED = 4  # for a reason that may pass
+    HELD = 5  # by a rule or a budget, which may be lifted
 
 
 class Entry(NamedTuple):
@@ -44,6 +46,10 @@ class Entry(NamedTuple):
     id: int
     queue: int
     record: bytes
+
+    @property
+    def is_urgent(self) -> bool:
+        return self.queue in (Queue.PRIORITY, Queue.PRIORITY_WAIT)
 
 
 class Offer(NamedTuple):

@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import orjson
-
 from larbinpack.errors import Reason
 from larbinpack.outputs.chains import Chains, Ending
-from larbinpack.spider.history import LINKS
+from larbinpack.stores.tables import LINKS
 
 COLUMNS = ("page", "target", "kind", "text", "verdict", "status", "reason", "redirects", "final_url")
 # These say something about us, or about the moment, and nothing about the link.
@@ -26,8 +24,8 @@ TOO_MANY_REQUESTS = 429
 
 def audit_rows(chains: Chains) -> Iterator[Sequence[Any]]:
     yield COLUMNS
-    for page, targets in chains.store.notes(LINKS):
-        for target, (text, kind, is_url) in orjson.loads(targets).items():
+    for page, targets in chains.store.rows(LINKS):
+        for target, (text, kind, is_url) in targets.items():
             if not is_url:
                 yield page, target, kind, text, "broken", None, "not a valid URL", None, None
                 continue
@@ -41,7 +39,7 @@ def audit_rows(chains: Chains) -> Iterator[Sequence[Any]]:
                     kind,
                     text,
                     verdict,
-                    ending.note.get("status"),
+                    ending.record.get("status"),
                     reason,
                     redirects,
                     ending.url,
@@ -49,11 +47,11 @@ def audit_rows(chains: Chains) -> Iterator[Sequence[Any]]:
 
 
 def _judge(chains: Chains, ending: Ending) -> tuple[str | None, str]:
-    note = ending.note
-    if not note:
+    record = ending.record
+    if not record:
         return "not checked", chains.why_waiting(ending.url) or "the crawl stopped first"
-    reason = note.get("reason")
+    reason = record.get("reason")
     if reason in ANSWERED:
         return "redirected" if ending.hops else None, ""
-    is_unknown = reason in NOT_CHECKED or note.get("status") == TOO_MANY_REQUESTS
-    return "not checked" if is_unknown else "broken", f"{reason}: {note['detail']}"
+    is_unknown = reason in NOT_CHECKED or record.get("status") == TOO_MANY_REQUESTS
+    return "not checked" if is_unknown else "broken", f"{reason}: {record['detail']}"

@@ -9,49 +9,52 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from scrapy.http import Response
-
-from larbinpack.components.client.download import FILE
-from larbinpack.components.job import Job
-from larbinpack.components.lines import check_writable
+from larbinpack.crawl.run import Run
 from larbinpack.errors import JobError
-from larbinpack.urls.parse import normalize
+from larbinpack.net.messages import Fetched
+from larbinpack.outputs.lines import check_writable
+from larbinpack.policy.link import Link
 
 
 @dataclass(slots=True)
-class Fetched:
-    """A response, with its body in RAM or in a file."""
+class Capture:
+    """An answer that is to be stored, with its body in RAM or in a file."""
 
-    url: str  # without credentials
-    response: Response
+    url: str
+    fetched: Fetched
+    link: Link | None  # None for a project's own request
     file: Path | None
 
     @classmethod
-    def of(cls, response: Response) -> Fetched | None:
+    def of(cls, fetched: Fetched, link: Link | None) -> Capture | None:
         """None if there is nothing to store: it is not from the web, or a hook has taken its file."""
-        file = Path(response.meta[FILE]) if not response.body and FILE in response.meta else None
-        url = normalize(response.url)
-        return cls(url, response, file) if url and (not file or file.exists()) else None
+        is_there = fetched.url.startswith("http") and (not fetched.file or fetched.file.exists())
+        return cls(fetched.url, fetched, link, fetched.file) if is_there else None
 
     @property
     def size(self) -> int:
-        return self.file.stat().st_size if self.file else len(self.response.body)
+        return self.file.stat().st_size if self.file else len(self.fetched.body)
 
     def open(self) -> io.BufferedIOBase:
-        return self.file.open("rb") if self.file else io.BytesIO(self.response.body)
+        return self.file.open("rb") if self.file else io.BytesIO(self.fetched.body)
 
     def copy_to(self, path: Path) -> None:
         if self.file:
             shutil.copyfile(self.file, path)
         else:
-            path.write_bytes(self.response.body)
+            path.write_bytes(self.fetched.body)
 
 
 class Output:
     """The constructor checks what it can and changes nothing. Any exception later on stops the crawl."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the crawl should stay open for it."""
+        return False
 
     async def open(self) -> None:
         """Before the first item."""
@@ -59,10 +62,10 @@ class Output:
     async def write_item(self, item: Any, url: str) -> None:
         """An item has passed the pipelines. ``url`` is that of its response, if it has one."""
 
-    async def write_page(self, page: Fetched) -> None:
+    async def write_page(self, page: Capture) -> None:
         """A response has given its first item."""
 
-    async def write_duplicate(self, page: Fetched) -> None:
+    async def write_duplicate(self, page: Capture) -> None:
         """A page was dropped for its content."""
 
     async def flush(self) -> None:

@@ -1,38 +1,33 @@
-"""Follow a URL through the job's notes to where it ended."""
+"""Follow a URL through the job's history to where it ended."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import orjson
-
-from larbinpack.components.outcomes import HISTORY
 from larbinpack.errors import Reason
 from larbinpack.frontier.shard import side_lane
-from larbinpack.spider.history import CHECKS
 from larbinpack.stores.base import Store
+from larbinpack.stores.tables import CHECKS, HISTORY, Record, Table
 from larbinpack.urls.parse import host_of, split
-
-Note = dict[str, Any]
 
 
 class Ending(NamedTuple):
     hops: list[tuple[int, str]]  # each redirect's status and target
     url: str
-    note: Note  # empty if the URL is still queued
+    record: Record  # empty if the URL is still queued
 
 
 class Chains:
     def __init__(self, store: Store, spell: Callable[[str], str]) -> None:
         self.store, self._spell = store, spell
-        self.note = lru_cache(maxsize=100_000)(self._note)
+        self.record = lru_cache(maxsize=100_000)(self._record)
 
-    def _note(self, url: str, tables: Sequence[str]) -> Note:
+    def _record(self, url: str, tables: Sequence[Table[Record]]) -> Record:
         for table in tables:
-            if value := self.store.recall(table, [self._spell(url)])[0]:
-                return dict(orjson.loads(value))
+            if record := self.store.row(table, self._spell(url)):
+                return record
         return {}
 
     def follow(self, url: str, *, checks: bool = False) -> Ending:
@@ -40,16 +35,16 @@ class Chains:
         hops: list[tuple[int, str]] = []
         visited = set()
         while True:
-            note = self.note(url, (HISTORY, CHECKS) if checks else (HISTORY,))
-            if "next" not in note:
-                return Ending(hops, url, note)
+            record = self.record(url, (HISTORY, CHECKS) if checks else (HISTORY,))
+            if "next" not in record:
+                return Ending(hops, url, record)
             if url in visited:
-                loop = {"reason": Reason.BAD_REDIRECT, "detail": "the redirects form a loop"}
+                loop = Record(reason=Reason.BAD_REDIRECT, detail="the redirects form a loop")
                 return Ending(hops, url, loop)
             visited.add(url)
-            url = note["next"]
-            if note.get("status"):
-                hops.append((note["status"], url))
+            url = record["next"]
+            if status := record.get("status"):
+                hops.append((status, url))
 
     def why_waiting(self, url: str) -> str | None:
         """Why the host of a URL that is still queued was set aside, if it was."""

@@ -12,14 +12,12 @@ from typing import Any, NamedTuple
 
 import orjson
 from itemadapter import ItemAdapter
-from scrapy import signals
-from scrapy.exceptions import DontCloseSpider
 
-from larbinpack.components.job import OUTAGE_GRACE, Job
-from larbinpack.components.page import Page
-from larbinpack.components.private import engine
+from larbinpack.crawl.run import Run
 from larbinpack.errors import FetchError, JobError, Reason
+from larbinpack.job.supervisor import OUTAGE_GRACE
 from larbinpack.outputs.base import Output
+from larbinpack.policy.page import Page
 from larbinpack.stores.base import Outage
 from larbinpack.urls.parse import without_credentials
 
@@ -45,17 +43,16 @@ class Database(Output):
     name: str  # in stats
     place: str  # in messages
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
         self._waiting: dict[str, Document] = {}  # until the database has answered for them
         self._waiting_bytes = 0
         self._sending = asyncio.Lock()
         self._outage: Outage | None = None
-        job.crawler.signals.connect(self._stay_open, signals.spider_idle)
 
-    def _stay_open(self) -> None:
-        if self._waiting:  # a crawl that is closing would not wait out an outage
-            raise DontCloseSpider
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._waiting)  # a crawl that is closing would not wait out an outage
 
     def encode(self, key: str, fields: dict[str, Any]) -> bytes:
         """Raise FetchError, TypeError or ValueError for what cannot be stored."""
@@ -85,7 +82,7 @@ class Database(Output):
 
     def _key(self, fields: dict[str, Any], page_url: str | None) -> str:
         """The same for the same item in every run, so that a repeat overwrites."""
-        values = [page_url] if page_url else [fields.get(name) for name in self.job.options.item_key]
+        values = [page_url] if page_url else [fields.get(name) for name in self.run.options.item_key]
         if fields.get("_id") is not None:
             values = [fields["_id"]]
         if not values or None in values or "" in values:
@@ -100,8 +97,8 @@ class Database(Output):
     def _refused(self, url: str, error: FetchError) -> None:
         error.url, error.detail = url, f"not stored in {self.place}: {error.detail[:500]}"
         logger.error("An item from %s was %s", url or "start()", error.detail)
-        self.job.crawler.stats.inc_value(f"larbin/{self.name}/refused")
-        self.job.failed(error)
+        self.run.supervisor.stats.inc_value(f"larbin/{self.name}/refused")
+        self.run.history.report(error)
 
     async def flush(self) -> None:
         async with self._sending:
@@ -109,13 +106,13 @@ class Database(Output):
                 await self._unless_stopped(asyncio.create_task(self._deliver(batch)))
 
     async def _unless_stopped(self, delivery: asyncio.Task[None]) -> None:
-        crawler, grace = self.job.crawler, OUTAGE_GRACE
+        engine, grace = self.run.supervisor.engine, OUTAGE_GRACE
         try:
             while not (await asyncio.wait([delivery], timeout=POLL))[0]:
                 # When a limit ends the crawl, a database that is merely slow has its usual time.
-                if not crawler.crawling or (self._outage and engine.is_closing(crawler)):
+                if engine.is_interrupted() or (self._outage and engine.is_closing()):
                     grace -= POLL
-                if grace <= 0 or self.job.failure:
+                if grace <= 0 or self.run.supervisor.failure:
                     raise JobError(f"cannot write to {self.place}: {self._outage or 'no answer'}")
             delivery.result()
         finally:
@@ -149,7 +146,7 @@ class Database(Output):
             if problem:
                 self._refused(document.url, problem)
             else:
-                self.job.crawler.stats.inc_value(f"larbin/{self.name}/stored")
+                self.run.supervisor.stats.inc_value(f"larbin/{self.name}/stored")
         return again
 
 

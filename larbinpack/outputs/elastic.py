@@ -15,7 +15,7 @@ import aiohttp
 import orjson
 import yarl
 
-from larbinpack.components.job import Job
+from larbinpack.crawl.run import Run
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.outputs.database import (
     ANSWER_TIMEOUT,
@@ -47,9 +47,9 @@ MAPPINGS = {
 class Elastic(Database):
     name = "elastic"
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        options = job.options
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        options = run.options
         self.place = f"the index {public_address(options.elastic_url or '', 'LARBIN_ELASTIC_URL')}"
         try:
             url = yarl.URL((options.elastic_url or "").rstrip("/"))

@@ -13,26 +13,26 @@ from urllib.parse import quote
 
 from xxhash import xxh3_64_hexdigest
 
-from larbinpack.components.job import Job
-from larbinpack.outputs.base import Fetched, Output, writable_folder
+from larbinpack.crawl.run import Run
+from larbinpack.outputs.base import Capture, Output, writable_folder
+from larbinpack.stores.tables import MIRROR_NAMES
 from larbinpack.urls.parse import host_of, split
 
-OWNERS = "mirror"  # the table of notes: which URL has each name
 LONGEST_NAME, LONGEST_PATH, LONGEST_SUFFIX = 220, 600, 10  # macOS allows 255 and 1,024, marks included
 KEPT = punctuation.replace("/", "").replace("#", "")
 
 
 class Mirror(Output):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._root = writable_folder(job.options.mirror_dir or "")
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._root = writable_folder(run.options.mirror_dir or "")
 
-    async def write_page(self, page: Fetched) -> None:
+    async def write_page(self, page: Capture) -> None:
         *folders, name = names = names_for(page.url)
         key = "/".join(names).lower() if sys.platform == "darwin" else "/".join(names)
-        (owner,) = await self.job.recall(OWNERS, [key])
+        (owner,) = await self.run.tables.get(MIRROR_NAMES, [key])
         if not owner:
-            self.job.note(OWNERS, key, owner := page.url)
+            self.run.tables.put(MIRROR_NAMES, key, owner := page.url)
         folder = self._make_folder(folders)
         if owner != page.url or (folder / name).is_dir():
             name = _marked(name, page.url)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from larbinpack.components.job import Job
+from larbinpack.crawl.run import Run
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.outputs.base import missing_extra
 from larbinpack.outputs.database import (
@@ -71,10 +71,10 @@ def connected(url: str, what: str) -> Iterator[database.Database[Any]]:
 class Mongo(Database):
     name = "mongodb"
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._url = job.options.mongo_url or ""
-        self._collection_name = job.options.mongo_collection or job.identity["the spider"]
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._url = run.options.mongo_url or ""
+        self._collection_name = run.options.mongo_collection or run.options.scrapy.spider
         self.place = f"MongoDB at {public_address(self._url, 'LARBIN_MONGO_URL')}"
         with connected(self._url, "LARBIN_MONGO_URL") as named:
             if not named.write_concern.acknowledged:

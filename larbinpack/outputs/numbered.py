@@ -9,14 +9,9 @@ from itertools import count
 from pathlib import Path
 from typing import IO
 
-from scrapy import Request, signals
-
-from larbinpack.components.client.download import FILE
-from larbinpack.components.job import Job
-from larbinpack.components.lines import mend
-from larbinpack.components.tickets import current_ticket, when_acknowledged
-from larbinpack.outputs.base import Fetched, Output, try_lock, writable_folder
-from larbinpack.spider.pages import content_type
+from larbinpack.crawl.run import Run
+from larbinpack.outputs.base import Capture, Output, try_lock, writable_folder
+from larbinpack.outputs.lines import repair_end
 
 FILES_PER_FOLDER = 2000
 INDEX = "index"
@@ -40,8 +35,8 @@ class NumberedFiles(Output):
 
     gap = " "  # between the number and the URL
 
-    def __init__(self, job: Job, root: str) -> None:
-        super().__init__(job)
+    def __init__(self, run: Run, root: str) -> None:
+        super().__init__(run)
         self._root = writable_folder(root)
         self._index: IO[bytes] | None = None
         self._folder, self._number = self._root, 0
@@ -49,7 +44,7 @@ class NumberedFiles(Output):
     async def open(self) -> None:
         self._root.mkdir(parents=True, exist_ok=True)
 
-    def _save(self, page: Fetched, suffix: str = "") -> None:
+    def _save(self, page: Capture, suffix: str = "") -> None:
         if not self._index or self._number >= FILES_PER_FOLDER:
             self._release()
             self._index = self._claim_folder()
@@ -58,7 +53,7 @@ class NumberedFiles(Output):
         self._index.flush()  # at once, so that a kill leaves at most one file unlisted
         self._number += 1
 
-    def _put(self, page: Fetched, path: Path) -> None:
+    def _put(self, page: Capture, path: Path) -> None:
         page.copy_to(path)
 
     def _claim_folder(self) -> IO[bytes]:
@@ -67,7 +62,7 @@ class NumberedFiles(Output):
             folder.mkdir(exist_ok=True)
             index = (folder / INDEX).open("ab")
             if try_lock(index):
-                mend(folder / INDEX, torn=True)
+                repair_end(folder / INDEX, torn=True)
                 self._folder, self._number = folder, (folder / INDEX).read_bytes().count(b"\n")
                 if self._number < FILES_PER_FOLDER:
                     break
@@ -86,10 +81,10 @@ class NumberedFiles(Output):
 
 
 class SimpleSave(NumberedFiles):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job, job.options.save_dir or "")
+    def __init__(self, run: Run) -> None:
+        super().__init__(run, run.options.save_dir or "")
 
-    async def write_page(self, page: Fetched) -> None:
+    async def write_page(self, page: Capture) -> None:
         self._save(page)
 
 
@@ -98,33 +93,27 @@ class SpecificSearch(NumberedFiles):
 
     gap = "  "
 
-    def __init__(self, job: Job) -> None:
-        super().__init__(job, job.options.specific_dir)
-        self._suffixes = job.options.specific or {}
+    def __init__(self, run: Run) -> None:
+        super().__init__(run, run.options.specific_dir)
+        self._suffixes = run.options.specific or {}
 
     async def open(self) -> None:
         await super().open()
         self._presence = (self._root / ".lock").open("ab")
         self._sweep_if_alone()
         fcntl.flock(self._presence, fcntl.LOCK_SH)
-        self.job.crawler.signals.connect(self._downloaded, signals.response_downloaded)
 
     def _sweep_if_alone(self) -> None:
         if try_lock(self._presence):
             for leftover in self._root.glob("incoming-*"):
                 leftover.unlink(missing_ok=True)
 
-    def _downloaded(self, request: Request) -> None:
-        ticket = current_ticket.get()
-        if ticket and ticket.request is request and (file := request.meta.get(FILE)):
-            when_acknowledged(lambda _: Path(file).unlink(missing_ok=True))  # unless it was moved
-
-    async def write_page(self, page: Fetched) -> None:
-        kind = content_type(page.response).lower()
+    async def write_page(self, page: Capture) -> None:
+        kind = page.fetched.content_type.lower()
         if matches := [prefix for prefix in self._suffixes if kind.startswith(prefix)]:
             self._save(page, self._suffixes[max(matches, key=len)])
 
-    def _put(self, page: Fetched, path: Path) -> None:
+    def _put(self, page: Capture, path: Path) -> None:
         if page.file:
             page.file = page.file.replace(path)
             shutil.copymode(path.with_name(INDEX), path)  # a temporary file is private

@@ -1,24 +1,21 @@
-"""The reports that are made from the job's notes once the crawl has stopped."""
+"""The reports that are made from the job's tables once the crawl has stopped."""
 
 from __future__ import annotations
 
 import csv
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scrapy.crawler import Crawler
-
-from larbinpack.components.job import Job
-from larbinpack.components.lines import check_writable
-from larbinpack.components.link_spider import LinkSpider
-from larbinpack.components.page import as_text
+from larbinpack.crawl.run import Run
 from larbinpack.errors import JobError
 from larbinpack.outputs.audit import audit_rows
 from larbinpack.outputs.chains import Chains
+from larbinpack.outputs.exporters import as_text
+from larbinpack.outputs.lines import check_writable
 from larbinpack.outputs.seed_report import seed_rows
 
 logger = logging.getLogger("larbinpack")
@@ -26,24 +23,20 @@ logger = logging.getLogger("larbinpack")
 Report = Callable[[Chains], Iterator[Sequence[Any]]]
 
 
-def install_reports(crawler: Crawler) -> None:
-    job = Job.of(crawler)
-    for name, report in ((job.options.audit, audit_rows), (job.options.seed_report, seed_rows)):
-        if name and isinstance(crawler.spider, LinkSpider):
+def install_reports(run: Run, feeds: Iterable[object]) -> None:
+    in_use = [*run.options.seeds, *map(str, feeds)]
+    for name, report in ((run.options.audit, audit_rows), (run.options.seed_report, seed_rows)):
+        if name and run.links:
             if not Path(name).suffix:
                 raise JobError(f"a report needs the name of a CSV file, such as report.csv, not {name!r}")
-            if any(Path(name).resolve() == Path(other).resolve() for other in _files_in_use(job)):
+            if any(Path(name).resolve() == Path(other).resolve() for other in in_use):
                 raise JobError(f"the report would overwrite {name}: name another file")
             check_writable(Path(name))
-            job.on_end.append(partial(_write, job, Path(name), report))
+            in_use.append(name)
+            run.on_end.append(partial(_write, run, Path(name), report))
 
 
-def _files_in_use(job: Job) -> list[str]:
-    both = [job.options.audit or ""] * (job.options.audit == job.options.seed_report)
-    return [*job.options.seeds, *map(str, job.crawler.settings.getdict("FEEDS")), *both]
-
-
-async def _write(job: Job, path: Path, report: Report) -> None:
+async def _write(run: Run, path: Path, report: Report) -> None:
     def write() -> int:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Every worker writes the whole report, and whoever ends last has the last word.
@@ -51,7 +44,7 @@ async def _write(job: Job, path: Path, report: Report) -> None:
         try:
             with draft.open("w", newline="", encoding="utf-8") as file:
                 writer, count = csv.writer(file), -1
-                for row in report(Chains(job.store, job.keys.spell)):
+                for row in report(Chains(run.store, run.keys.spell)):
                     writer.writerow(map(as_text, row))
                     count += 1
             draft.replace(path)
@@ -59,4 +52,4 @@ async def _write(job: Job, path: Path, report: Report) -> None:
             draft.unlink(missing_ok=True)
         return count
 
-    logger.info("Wrote %s rows to %s", f"{await job.ask(write):,}", path)
+    logger.info("Wrote %s rows to %s", f"{await run.tables.call(write):,}", path)

@@ -6,40 +6,37 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import orjson
-
-from larbinpack.components.outcomes import HISTORY
-from larbinpack.components.records import is_link
 from larbinpack.errors import Reason
+from larbinpack.frontier.shard import Queue
 from larbinpack.outputs.chains import Chains
-from larbinpack.spider.budgets import STOPPED
-from larbinpack.spider.intake import ROWS
-from larbinpack.spider.link import CHECK, Link
-from larbinpack.spider.refresh import is_written
+from larbinpack.policy.link import CHECK, Link
+from larbinpack.policy.refresh import is_written
+from larbinpack.stores.migration import link_in
+from larbinpack.stores.tables import HISTORY, SEED_ROWS, SPENT_BUDGETS, Record
 
 COLUMNS = ("id", "input", "final_url", "pages", "outcome", "stopped", "page_tag", "page_seed")
 
 
 def seed_rows(chains: Chains) -> Iterator[Sequence[Any]]:
     store = chains.store
-    notes = (orjson.loads(value) for _, value in store.notes(HISTORY))
-    pages = Counter(_link(note).seed for note in notes if is_written(note))
-    stopped = {seed: orjson.loads(setting) for seed, setting in store.notes(STOPPED)}
-    records = (entry.record for lane, _ in store.lanes() for entry in store.entries(lane))
-    queued = (Link.from_record(record) for record in records if is_link(record))
+    pages = Counter(_link(record).seed for _, record in store.rows(HISTORY) if is_written(record))
+    stopped = dict(store.rows(SPENT_BUDGETS))
+    entries = (
+        entry for lane, _ in store.lanes() for entry in store.entries(lane) if entry.queue != Queue.HELD
+    )
+    queued = map(Link.from_record, filter(None, (link_in(entry.record) for entry in entries)))
     unfinished = {link.seed: link.url for link in queued if not link.flags & CHECK}
     reported: set[str] = set()
 
     def why_stopped(seed: str) -> str:
         if seed in stopped:
-            return str(stopped[seed])
+            return stopped[seed]
         if seed in unfinished:
             return chains.why_waiting(unfinished[seed]) or "the crawl stopped first"
         return "no more links"
 
     yield COLUMNS
-    for _, value in sorted(store.notes(ROWS)):
-        row = orjson.loads(value)
+    for _, row in sorted(store.rows(SEED_ROWS)):
         given = (row["id"], row["input"])
         if not row["url"]:
             outcome, why = (
@@ -47,8 +44,8 @@ def seed_rows(chains: Chains) -> Iterator[Sequence[Any]]:
             )
             yield *given, None, 0, outcome, why, None, None
             continue
-        _, url, note = chains.follow(row["url"])
-        if not note:
+        _, url, record = chains.follow(row["url"])
+        if not record:
             yield (
                 *given,
                 None,
@@ -58,11 +55,11 @@ def seed_rows(chains: Chains) -> Iterator[Sequence[Any]]:
                 None,
                 None,
             )
-        elif note.get("reason") not in (None, Reason.DUPLICATE):
-            yield *given, url, 0, "failed", f"{note['reason']}: {note['detail']}", None, None
+        elif record.get("reason") not in (None, Reason.DUPLICATE):
+            yield *given, url, 0, "failed", f"{record['reason']}: {record['detail']}", None, None
         else:
             # The row that reached a site first has its pages. Other rows that lead there point to them.
-            link = _link(note)
+            link = _link(record)
             is_own = link.tag == row["id"] and link.seed not in reported
             if is_own:
                 reported.add(link.seed)
@@ -70,5 +67,5 @@ def seed_rows(chains: Chains) -> Iterator[Sequence[Any]]:
             yield *given, url, pages[link.seed], outcome, why_stopped(link.seed), link.tag, link.seed
 
 
-def _link(note: dict[str, Any]) -> Link:
-    return Link.from_record(note["link"].encode())
+def _link(record: Record) -> Link:
+    return Link.from_record(record["link"].encode())

@@ -6,22 +6,20 @@ import logging
 from collections import Counter
 from uuid import uuid4
 
-import orjson
-
-from larbinpack.components.job import Job
-from larbinpack.components.tickets import when_acknowledged
-from larbinpack.outputs.base import Fetched, Output
+from larbinpack.crawl.run import Run
+from larbinpack.job.tickets import when_acknowledged
+from larbinpack.outputs.base import Capture, Output
+from larbinpack.stores.tables import SIZES
 
 logger = logging.getLogger("larbinpack")
 
-TABLE = "sizes"  # each run of each worker has a row, and the job's figures are their sum
 BUCKETS, BUCKET_BYTES, BAR_WIDTH = 25, 4096, 40
 FLOORS = range(0, BUCKETS * BUCKET_BYTES, BUCKET_BYTES)
 
 
 class Sizes(Output):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
         self._total: Counter[str] = Counter()
         self._begin_row()
 
@@ -31,11 +29,11 @@ class Sizes(Output):
 
     async def open(self) -> None:
         await self._add_up()
-        self.job.before_commit.append(self._note)
-        self.job.on_reset.append(self._begin_row)
-        self.job.on_end.append(self._conclude)
+        self.run.tables.before_commit.append(self._store)
+        self.run.queue.on_reset.append(self._begin_row)
+        self.run.on_end.append(self._conclude)
 
-    async def write_page(self, page: Fetched) -> None:
+    async def write_page(self, page: Capture) -> None:
         size = page.size
 
         def count(acknowledged: bool) -> None:
@@ -49,20 +47,20 @@ class Sizes(Output):
 
         when_acknowledged(count)
 
-    def _note(self) -> None:
+    def _store(self) -> None:
         if self._changed:
             self._changed = False
-            self.job.note(TABLE, self._row, dict(self._own))
+            self.run.tables.put(SIZES, self._row, dict(self._own))
             self._publish()
 
     async def _add_up(self) -> None:
-        rows = await self.job.ask(lambda: list(self.job.store.notes(TABLE)))
-        self._total = sum((Counter(orjson.loads(row)) for _, row in rows), Counter())
+        rows = await self.run.tables.call(lambda: list(self.run.store.rows(SIZES)))
+        self._total = sum((Counter(row) for _, row in rows), Counter())
         self._publish()
 
     def _publish(self) -> None:
         for name, value in {**self._total, "mean": self._mean}.items():
-            self.job.crawler.stats.set_value(f"larbin/sizes/{name}", value)
+            self.run.supervisor.stats.set_value(f"larbin/sizes/{name}", value)
 
     @property
     def _mean(self) -> int:

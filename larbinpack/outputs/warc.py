@@ -16,10 +16,9 @@ from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
-from larbinpack.components.job import Job
-from larbinpack.components.link_spider import LINK
-from larbinpack.outputs.base import Fetched, Output, missing_extra, try_lock, writable_folder
-from larbinpack.spider.link import Link
+from larbinpack.crawl.run import Run
+from larbinpack.outputs.base import Capture, Output, missing_extra, try_lock, writable_folder
+from larbinpack.stores.tables import WARC_LENGTHS, WARC_ORIGINALS
 
 try:
     from warcio.archiveiterator import WARCIterator
@@ -30,16 +29,14 @@ except ImportError:
 
 UNFINISHED = ".open"
 PROVENANCE = "Larbin-Link"  # an extension field: how the crawl came to the page, as JSON
-ORIGINALS, LENGTHS = "warc originals", "warc lengths"  # tables of notes
 COMPRESSION = 4  # warcio's own gzip is fixed at 9, which is several times slower
-TRUNCATED = {"dataloss": "disconnect", "download_stopped": "unspecified"}
 BLOCK = 1 << 16
 
 
 class Warc(Output):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        self._folder = writable_folder(job.options.warc_dir or "")
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._folder = writable_folder(run.options.warc_dir or "")
         self._writer = WARCWriter(None, gzip=False, warc_version="1.1")
         self._file: IO[bytes] | None = None
         self._run, self._serial = uuid4().hex[:8], 0
@@ -48,15 +45,15 @@ class Warc(Output):
     async def open(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         for path in self._folder.glob(f"larbin-*.warc.gz{UNFINISHED}"):
-            (known,) = await self.job.recall(LENGTHS, [path.name])
+            (known,) = await self.run.tables.get(WARC_LENGTHS, [path.name])
             with suppress(FileNotFoundError):  # its writer has just finished it
                 _recover(path, known or 0)
 
-    async def write_page(self, page: Fetched) -> None:
+    async def write_page(self, page: Capture) -> None:
         self._write_response(page, _digest(page))
 
-    async def write_duplicate(self, page: Fetched) -> None:
-        (original,) = await self.job.recall(ORIGINALS, [digest := _digest(page)])
+    async def write_duplicate(self, page: Capture) -> None:
+        (original,) = await self.run.tables.get(WARC_ORIGINALS, [digest := _digest(page)])
         if not original:  # it is only nearly the same, which a revisit record cannot say
             self._write_response(page, digest)
             return
@@ -64,7 +61,7 @@ class Warc(Output):
         fields = _fields(page) | {"WARC-Refers-To": record_id}
         self._write(self._writer.create_revisit_record(page.url, digest, url, date, _head(page), fields))
 
-    def _write_response(self, page: Fetched, digest: str) -> None:
+    def _write_response(self, page: Capture, digest: str) -> None:
         fields = _fields(page) | {"WARC-Payload-Digest": digest}
         with page.open() as body:
             record = self._writer.create_warc_record(
@@ -72,12 +69,12 @@ class Warc(Output):
             )
             self._write(record)
         header = record.rec_headers
-        self.job.note(ORIGINALS, digest, [page.url, header["WARC-Date"], header["WARC-Record-ID"]])
+        self.run.tables.put(WARC_ORIGINALS, digest, [page.url, header["WARC-Date"], header["WARC-Record-ID"]])
 
     def _write(self, record: Any) -> None:
         file = self._file or self._begin_file()
         self._append(file, record)
-        if file.tell() >= self.job.options.warc_size:
+        if file.tell() >= self.run.options.warc_size:
             self._end_file()
 
     def _append(self, file: IO[bytes], record: Any) -> None:
@@ -94,8 +91,8 @@ class Warc(Output):
         info = {
             "software": "larbinpack",
             "format": "WARC File Format 1.1",
-            "robots": "obey" if self.job.crawler.settings.getbool("ROBOTSTXT_OBEY") else "ignore",
-            "http-header-user-agent": self.job.crawler.settings["USER_AGENT"],
+            "robots": "obey" if self.run.options.scrapy.obeys_robots else "ignore",
+            "http-header-user-agent": self.run.options.scrapy.user_agent,
         }
         self._append(file, self._writer.create_warcinfo_record(name, info))
         file.flush()  # only an empty file is never recovered
@@ -112,7 +109,7 @@ class Warc(Output):
     async def flush(self) -> None:
         if self._file and not self._is_torn:
             self._file.flush()
-            self.job.note(LENGTHS, Path(self._file.name).name, self._file.tell())
+            self.run.tables.put(WARC_LENGTHS, Path(self._file.name).name, self._file.tell())
 
     async def close(self) -> None:
         self._end_file()
@@ -124,9 +121,9 @@ class _Head(StatusAndHeaders):  # type: ignore[misc]
         return self.to_bytes(filter_func, "latin-1")
 
 
-def _head(page: Fetched) -> _Head:
-    """The HTTP head, made to describe the body as it is stored. Scrapy has seen to Content-Encoding."""
-    response = page.response
+def _head(page: Capture) -> _Head:
+    """The HTTP head, made to describe the body as it is stored."""
+    response = page.fetched
     headers = [
         (name.decode("latin-1"), b" ".join(value.splitlines()).decode("latin-1"))
         for name, values in response.headers.items()
@@ -134,25 +131,21 @@ def _head(page: Fetched) -> _Head:
         for value in values
     ]
     status = f"{response.status} {responses.get(response.status, 'Unknown')}"
-    protocol = "HTTP/1.0" if response.protocol == "HTTP/1.0" else "HTTP/1.1"
+    protocol = "HTTP/1.0" if response.version == "1.0" else "HTTP/1.1"
     return _Head(status, [*headers, ("Content-Length", str(page.size))], protocol)
 
 
-def _fields(page: Fetched) -> dict[str, str]:
-    response = page.response
-    fields = {}
-    for flag in TRUNCATED.keys() & response.flags:
-        fields["WARC-Truncated"] = TRUNCATED[flag]
-    if response.ip_address:
-        fields["WARC-IP-Address"] = str(response.ip_address)
-    if LINK in response.meta:
-        link = Link.from_record(response.meta[LINK])
+def _fields(page: Capture) -> dict[str, str]:
+    fields = {"WARC-Truncated": "disconnect"} if page.fetched.is_partial else {}
+    if page.fetched.address:
+        fields["WARC-IP-Address"] = page.fetched.address
+    if link := page.link:
         names = ("depth", "referrer", "seed", "tag", "redirects")
         fields[PROVENANCE] = json.dumps({name: getattr(link, name) for name in names})
     return fields
 
 
-def _digest(page: Fetched) -> str:
+def _digest(page: Capture) -> str:
     with page.open() as body:
         return "sha1:" + b32encode(hashlib.file_digest(body, "sha1").digest()).decode()
 

@@ -11,10 +11,11 @@ import orjson
 
 from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
-from larbinpack.frontier.shard import Changes, Entry, Offer, Saved
+from larbinpack.frontier.shard import Changes, Entry, Offer, Queue, Saved
 from larbinpack.seen.table import Logs
+from larbinpack.stores.tables import JOB, Table, V, Value
 
-FORMAT = 1
+FORMAT = 2
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -110,7 +111,7 @@ class Store(ABC):
 
     @abstractmethod
     def lengths(self) -> list[int]:
-        """The lengths of the four queues."""
+        """The length of each queue."""
 
     @abstractmethod
     def lanes(self) -> Iterator[tuple[str, ClockState | None]]:
@@ -126,13 +127,20 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def fact(self, key: str) -> Any:
-        """A note about the job as a whole, or None."""
-        (value,) = self.recall("job", [key])
-        return value and orjson.loads(value)
+    def row(self, table: Table[V], key: str) -> V | None:
+        (data,) = self.recall(table.name, [key])
+        row: V | None = orjson.loads(data) if data else None
+        return row
 
-    def set_facts(self, facts: Mapping[str, Any]) -> None:
-        self.commit(Batch(notes={"job": {key: orjson.dumps(value) for key, value in facts.items()}}))
+    def rows(self, table: Table[V]) -> Iterator[tuple[str, V]]:
+        return ((key, orjson.loads(data)) for key, data in self.notes(table.name))
+
+    def value(self, value: Value[V]) -> V | None:
+        row: V | None = self.row(JOB, value.key)
+        return row
+
+    def set_values(self, rows: Mapping[Value[Any], Any]) -> None:
+        self.commit(Batch(notes={JOB.name: {value.key: orjson.dumps(row) for value, row in rows.items()}}))
 
     def check_format(self, version: int) -> None:
         if version > FORMAT:
@@ -150,7 +158,7 @@ def unpack_clock(data: bytes | None) -> ClockState | None:
 
 
 def count_by_queue(entries: Mapping[str, list[Entry]]) -> list[int]:
-    counts = [0, 0, 0, 0]
+    counts = [0 for _ in Queue]
     for lane in entries.values():
         for entry in lane:
             counts[entry.queue] += 1

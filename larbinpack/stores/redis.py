@@ -34,7 +34,7 @@ from scrapy_redis import defaults
 
 from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
-from larbinpack.frontier.shard import Entry, Offer, Saved, home_of
+from larbinpack.frontier.shard import Entry, Offer, Queue, Saved, home_of
 from larbinpack.stores.base import (
     FORMAT,
     Args,
@@ -48,6 +48,7 @@ from larbinpack.stores.base import (
     unpack_clock,
 )
 from larbinpack.stores.redis_client import RedisClient
+from larbinpack.stores.tables import FORMAT_VERSION
 from larbinpack.stores.wire import (
     CHUNK,
     Command,
@@ -83,13 +84,13 @@ class RedisStore(Store):
         self.client = RedisClient(settings)
         self.place, self.run, self.script = self.client.place, self.client.run, self.client.script
         try:
-            self.check_format(self.fact("format") or FORMAT)
+            self.check_format(self.value(FORMAT_VERSION) or FORMAT)
         except Outage as error:
             raise JobError(str(error)) from None
 
     def prepare(self) -> None:
         self.client.check_fitness()
-        self.set_facts({"format": FORMAT})
+        self.set_values({FORMAT_VERSION: FORMAT})
 
     async def call(self, method: Callable[[*Args], T], *args: *Args) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, method, *args)
@@ -229,7 +230,9 @@ class RedisStore(Store):
     # Looking in
 
     def lengths(self) -> list[int]:
-        replies = self.run([("HMGET", self.key(shard, "meta"), 0, 1, 2, 3) for shard in range(SHARDS)])
+        replies = self.run(
+            [("HMGET", self.key(shard, "meta"), *range(len(Queue))) for shard in range(SHARDS)]
+        )
         return [sum(int(length or 0) for length in queue) for queue in zip(*replies, strict=True)]
 
     def lanes(self) -> Iterator[tuple[str, ClockState | None]]:

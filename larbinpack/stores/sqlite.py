@@ -17,9 +17,11 @@ import orjson
 
 from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
-from larbinpack.frontier.shard import IN_RAM, Changes, Entry, Saved
+from larbinpack.frontier.shard import IN_RAM, Changes, Entry, Queue, Saved
 from larbinpack.seen.table import Logs
 from larbinpack.stores.base import FORMAT, Batch, Due, Head, Store, count_by_queue, pack_clock, unpack_clock
+from larbinpack.stores.migration import SQLITE_TO_FORMAT_2
+from larbinpack.stores.tables import SHARD_STATE
 
 FILE_NAME = "larbin.sqlite"
 SCHEMA = f"""
@@ -30,7 +32,7 @@ CREATE TABLE entries (
     lane INTEGER, rank INTEGER, id INTEGER, queue INTEGER, record BLOB, PRIMARY KEY (lane, rank, id)
 ) WITHOUT ROWID;
 CREATE TABLE lengths (queue INTEGER PRIMARY KEY, length INTEGER);
-INSERT INTO lengths VALUES (0, 0), (1, 0), (2, 0), (3, 0);
+INSERT INTO lengths VALUES (0, 0), (1, 0), (2, 0), (3, 0), (4, 0), (5, 0);
 CREATE TABLE logs (name TEXT, data BLOB);
 CREATE INDEX logs_by_name ON logs (name);
 CREATE TABLE notes (topic TEXT, key TEXT, value BLOB, PRIMARY KEY (topic, key)) WITHOUT ROWID;
@@ -125,13 +127,15 @@ class SqliteStore(Store):
             if not version:
                 db.executescript(SCHEMA)
                 created.write_text("This file tells that the job has a store, and locks it.\n")
+            elif version == 1:
+                db.executescript(SQLITE_TO_FORMAT_2)
 
     @_explained
     def load(self, shard: int) -> Saved:
         with self._db as db:
             db.execute("UPDATE lanes SET wake = 0 WHERE aside = 0 AND wake = ?", [IN_RAM.wake])
             db.execute("UPDATE lanes SET wake = 0, aside = 0 WHERE aside = 1 AND wake IS NOT NULL")
-        return Saved(self.fact("shard") or {}, self.logs(shard), self.lengths())
+        return Saved(self.value(SHARD_STATE) or {}, self.logs(shard), self.lengths())
 
     @_explained
     def commit(self, batch: Batch) -> None:
@@ -166,7 +170,9 @@ class SqliteStore(Store):
             "DELETE FROM entries WHERE lane = ? AND rank = ? AND id = ?",
             [row[:3] for row in self._rows(changes.removed)],
         )
-        counts = zip(count_by_queue(changes.added), count_by_queue(changes.removed), range(4), strict=True)
+        counts = zip(
+            count_by_queue(changes.added), count_by_queue(changes.removed), range(len(Queue)), strict=True
+        )
         db.executemany("UPDATE lengths SET length = length + ? - ? WHERE queue = ?", counts)
         for name, data in (*changes.url_logs, *changes.content_logs):
             if data is None:
@@ -245,7 +251,8 @@ class SqliteStore(Store):
 
     @_explained
     def lengths(self) -> list[int]:
-        return [length for (length,) in self._db.execute("SELECT length FROM lengths ORDER BY queue")]
+        lengths = dict(self._db.execute("SELECT queue, length FROM lengths"))
+        return [lengths.get(queue, 0) for queue in Queue]
 
     def lanes(self) -> Iterator[tuple[str, ClockState | None]]:
         rows = self._db.execute("SELECT name, clock FROM lanes INDEXED BY waiting WHERE wake IS NOT NULL")

@@ -8,4 +8,4 @@ for _, lanes in ipairs({
   for _, lane in ipairs(lanes) do redis.call('ZADD', shard .. 'waiting', 0, lane) end
 end
 redis.call('UNLINK', shard .. 'aside')
-return redis.call('HMGET', shard .. 'meta', 'number', 'state', 0, 1, 2, 3)
+return redis.call('HMGET', shard .. 'meta', 'number', 'state', 0, 1, 2, 3, 4, 5)

@@ -1,0 +1,78 @@
+"""``scrapy larbin status``"""
+
+from __future__ import annotations
+
+import argparse
+import time
+from itertools import islice
+
+import orjson
+from scrapy.commands import ScrapyCommand
+
+from larbinpack.cli.jobs import add_job_arguments, open_job, runs_of, settings_of
+from larbinpack.errors import JobError
+from larbinpack.frontier.shard import Queue, home_of
+from larbinpack.monitor import wording
+from larbinpack.monitor.status import HOSTS_SHOWN, BlockedHost, Status, combine, is_live
+from larbinpack.stores.base import Store
+
+INPUT_COUNTED = 10_000
+STALE = 15.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_job_arguments(parser, "Pages and failures are summed over all runs and workers of the job.")
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+
+
+def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
+    with open_job(settings_of(command), opts.spider) as store:
+        if opts.json:
+            whole, runs = read(store)
+            print(orjson.dumps({**whole, "runs": runs}, option=orjson.OPT_INDENT_2).decode())
+        else:
+            print(describe(store))
+
+
+def read(store: Store) -> tuple[Status, list[Status]]:
+    if not (runs := runs_of(store)):
+        raise JobError(f"the job in {store.place} has stored no status yet")
+    whole = combine(runs)
+    whole["queues"] = {
+        queue.name.lower(): length for queue, length in zip(Queue, store.lengths(), strict=True)
+    }
+    # A host that was set aside may have left RAM, or the crawl may have ended.
+    known = {host["host"] for host in whole["blocked"]}
+    aside = (
+        BlockedHost(host=home_of(lane), reason=f"set aside: {clock.aside}", due=clock.paused)
+        for lane, clock in store.lanes()
+        if clock and clock.aside and home_of(lane) not in known and next(store.entries(lane), None)
+    )
+    whole["blocked"] += islice(aside, HOSTS_SHOWN - len(whole["blocked"]))
+    return whole, runs
+
+
+def describe(store: Store) -> str:
+    (whole, runs), at = read(store), time.time()
+    live, rows = list(filter(is_live, runs)), wording.results(whole)
+    if live:
+        headline = (
+            f"is {wording.state(whole)}: {wording.rate(whole)}, {wording.counted(whole['hosts'], 'host')}"
+        )
+        if whole["seconds_left"] is not None:
+            headline += f", {wording.duration(whole['seconds_left'])} left"
+        if at - whole["at"] > STALE:
+            headline += f", but it has stored nothing for {wording.duration(at - whole['at'])}"
+    else:
+        how = whole["detail"] if whole["state"] == "lost" else f"its last run ended ({whole['detail']})"
+        headline = f"is not running: {how} {wording.duration(at - whole['at'])} ago"
+    if waiting := len(store.read_input(INPUT_COUNTED)):
+        rows.append(
+            ("Input", f"{waiting:,}{' or more' * (waiting == INPUT_COUNTED)} added, and not yet queued")
+        )
+    for host in whole["blocked"]:
+        due = f"; next try in {wording.duration(host['due'] - at)}" if host["due"] > at else ""
+        rows.append(("Blocked", f"{host['host']}: {host['reason']}{due}"))
+    if store.shared:
+        rows += [("Worker", f"{run['worker']}: {', '.join(wording.progress(run))}") for run in live]
+    return wording.report(f"The {whole['spider']} job in {store.place} {headline}.", rows)

@@ -1,0 +1,180 @@
+"""``scrapy larbin workers``: start several Redis workers, and see them to their end.
+
+Each worker is this same command with ``--worker NUMBER``, which renames its files and runs ``crawl``.
+"""
+
+from __future__ import annotations
+
+import argparse
+import fcntl
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any
+
+from scrapy import cmdline
+from scrapy.addons import AddonManager
+from scrapy.commands import ScrapyCommand
+from scrapy.exceptions import UsageError
+from scrapy.settings import Settings
+from scrapy.spiderloader import get_spider_loader
+from scrapy.utils.conf import feed_process_params_from_cli
+from scrapy.utils.project import inside_project
+
+from larbinpack.cli import status
+from larbinpack.cli.jobs import redis_store, settings_of
+from larbinpack.errors import JobError
+from larbinpack.options import Options
+from larbinpack.scrapy_ext.spider import LarbinSpider
+
+MOST_WORKERS = 64  # there are no more shards
+OWN_PATHS = ("LOG_FILE", "LARBIN_FAILURES")  # besides the feeds; the output folders can be shared
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Example: scrapy larbin workers 4 -a seeds=top.csv -o pages.jsonl -s REDIS_URL=redis://host"
+        " writes pages-1.jsonl to pages-4.jsonl. Ctrl-C stops all workers, and the same command resumes."
+        " The exit code is 1 if any worker failed."
+    )
+    parser.add_argument("count", type=int, metavar="N", help="how many workers; one for each core is best")
+    parser.add_argument("spider", nargs="?", default="larbin", help="the spider's name (default: larbin)")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    parser.add_argument("-a", dest="arguments", metavar="NAME=VALUE", help="a spider argument", **repeated)
+    parser.add_argument(
+        "-o", dest="outputs", metavar="FILE", help="a .jsonl or .csv file to add to", **repeated
+    )
+    parser.add_argument("--worker", type=int, help=argparse.SUPPRESS)
+
+
+def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
+    if not 1 <= opts.count <= MOST_WORKERS:
+        raise JobError(f"the number of workers must be from 1 to {MOST_WORKERS}")
+    settings_of(command).set("LARBIN_FRONTIER", "redis", "cmdline")
+    settings = _as_the_spider_has_them(settings_of(command), opts)
+    if opts.worker:
+        _become_worker(settings_of(command), settings, opts)
+    if "seeds=-" in opts.arguments or "-" in Options.from_settings(settings).seeds:
+        raise JobError("workers cannot share stdin: put the seeds in a file")
+    with closing(redis_store(settings, opts.spider)) as store, ExitStack() as cleanup:
+        codes = _supervise(opts, _lock_feeds(settings, cleanup))
+        if 0 in codes:
+            with suppress(JobError):  # they may have been stopped before there was anything to tell
+                print(f"\n{status.describe(store)}", file=sys.stderr)
+    failed = [
+        f"worker {number} " + (f"was killed by signal {-code}" if code < 0 else f"ended with code {code}")
+        for number, code in enumerate(codes, 1)
+        if code
+    ]
+    if failed:
+        raise JobError(f"{', '.join(failed)}; see the log")
+
+
+def _as_the_spider_has_them(project_settings: Settings, opts: argparse.Namespace) -> Settings:
+    settings = project_settings.copy()
+    AddonManager.load_pre_crawler_settings(settings)
+    if not inside_project() or LarbinSpider.__module__ not in settings.getlist("SPIDER_MODULES"):
+        raise JobError('workers need a Scrapy project with ADDONS = {"larbinpack.Addon": 100}')
+    try:
+        if opts.outputs:
+            settings.set("FEEDS", feed_process_params_from_cli(settings, opts.outputs), "cmdline")
+        get_spider_loader(settings).load(opts.spider).update_settings(settings)
+    except KeyError:
+        raise JobError(f"the project has no spider named {opts.spider!r}") from None
+    except UsageError as error:
+        raise JobError(str(error)) from None
+    if any(str(feed).startswith("stdout:") for feed in settings.getdict("FEEDS")):
+        raise JobError("workers cannot share stdout: name a file with -o")
+    return settings
+
+
+def numbered(path: object, number: int) -> str:
+    """``out/pages.jsonl`` becomes ``out/pages-2.jsonl``."""
+    folder, slash, name = str(path).rpartition("/")
+    dot = name.find(".", 1) if "." in name[1:] else len(name)
+    return f"{folder}{slash}{name[:dot]}-{number}{name[dot:]}"
+
+
+def _become_worker(settings: Settings, effective: Settings, opts: argparse.Namespace) -> None:
+    own: dict[str, Any] = {
+        name: numbered(effective[name], opts.worker) for name in OWN_PATHS if effective[name]
+    }
+    own["FEEDS"] = {numbered(uri, opts.worker): feed for uri, feed in effective.getdict("FEEDS").items()}
+    if opts.worker > 1:
+        own["LARBIN_STATUS_PORT"] = None  # the first one's page shows them all
+    settings.setdict(own, "cmdline")
+    cmdline.execute(["scrapy", "crawl", opts.spider, *(f"-a{each}" for each in opts.arguments)], settings)
+
+
+def _lock_feeds(settings: Settings, cleanup: ExitStack) -> list[int]:
+    """The same command, given twice at once, would have two workers write each file."""
+    locks = []
+    for feed in map(Path, settings.getdict("FEEDS")):
+        path = feed.with_name(f".{feed.name}.workers")
+        try:
+            file = cleanup.enter_context(path.open("a"))
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise JobError(
+                f"other workers are writing {numbered(feed, 1)}: name another file with -o"
+            ) from None
+        except OSError:
+            continue  # the workers will say what is wrong with the feed, if anything is
+        cleanup.callback(path.unlink, missing_ok=True)
+        locks.append(file.fileno())
+    return locks
+
+
+def _command_line(opts: argparse.Namespace) -> list[str]:
+    repeated = {"-a": opts.arguments, "-o": opts.outputs, "-s": opts.set}
+    single = {"--loglevel": opts.loglevel, "--logfile": opts.logfile}
+    return [
+        *(sys.executable, "-m", "scrapy", "larbin", "workers", str(opts.count), opts.spider),
+        *(word for option, values in repeated.items() for value in values for word in (option, value)),
+        *(f"{option}={value}" for option, value in single.items() if value),
+        *(["--nolog"] if opts.nolog else []),
+    ]
+
+
+def _supervise(opts: argparse.Namespace, locks: list[int]) -> list[int]:
+    workers: list[subprocess.Popen[bytes]] = []
+    received: list[int] = []
+
+    def pass_on(number: int, _: object) -> None:
+        received.append(number)
+        for worker in workers:
+            # SIGTERM means the same to Scrapy, and ends a worker that is still starting without a traceback.
+            worker.terminate()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, pass_on)
+    while len(workers) < opts.count and not received:
+        # In a group of its own, or it would get each Ctrl-C twice, and the second one means "hurry".
+        worker = subprocess.Popen(
+            [*_command_line(opts), f"--worker={len(workers) + 1}"],
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            process_group=0,
+            pass_fds=locks,
+        )
+        workers.append(worker)
+        if received:  # it came while this one was being started
+            worker.terminate()
+    relays = [threading.Thread(target=_relay, args=pair) for pair in enumerate(workers, 1)]
+    for relay in relays:
+        relay.start()
+    codes = [worker.wait() for worker in workers]
+    for relay in relays:
+        relay.join()
+    return [0 if received and code == -signal.SIGTERM else code for code in codes]
+
+
+def _relay(number: int, worker: subprocess.Popen[bytes]) -> None:
+    for line in worker.stderr or ():
+        with suppress(OSError):  # go on reading, or the worker would block
+            sys.stderr.buffer.write(b"[%d] %s" % (number, line))
+            sys.stderr.buffer.flush()

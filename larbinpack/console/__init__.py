@@ -1,1 +1,0 @@
-"""Watching and steering a crawl: progress, the status server and commands."""

@@ -1,0 +1,1 @@
+"""From a queued entry to its outcome. No Scrapy."""

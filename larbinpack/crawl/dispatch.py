@@ -1,0 +1,186 @@
+"""Take due entries from the frontier, and see to what each needs first: an address, robots.txt, a wait."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from larbinpack.crawl.politeness import Politeness
+from larbinpack.crawl.project import Project
+from larbinpack.crawl.robots import Robots, Unavailable
+from larbinpack.crawl.side_lanes import SideLanes
+from larbinpack.errors import FetchError, Reason
+from larbinpack.frontier.shard import Queue, home_of, side_lane
+from larbinpack.job.queue import JobQueue
+from larbinpack.job.supervisor import Supervisor
+from larbinpack.job.tickets import Target, Ticket, Withdrawn
+from larbinpack.job.timing import TimeSlices, now
+from larbinpack.options import Options
+from larbinpack.policy.link import GUESS, Link
+from larbinpack.stores.base import Store
+from larbinpack.stores.migration import link_in
+from larbinpack.urls.parse import host_of, split
+
+STEPS_PER_CALL = 200
+HANDSHAKE_CPU = 0.002
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        options: Options,
+        project: Project,
+        supervisor: Supervisor,
+        store: Store,
+        queue: JobQueue,
+        side_lanes: SideLanes,
+        politeness: Politeness,
+        robots: Robots,
+        slices: TimeSlices,
+    ) -> None:
+        self._project, self._supervisor, self._store, self._queue = project, supervisor, store, queue
+        self._side_lanes, self._politeness, self._robots, self._slices = (
+            side_lanes,
+            politeness,
+            robots,
+            slices,
+        )
+        self._obeys_robots = options.scrapy.obeys_robots
+        self._most_downloads, self._downloads = options.scrapy.concurrency or math.inf, 0
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_at = 0.0
+
+    def next_ticket(self, admits: Callable[[Ticket], bool] | None) -> Ticket | None:
+        """A ticket whose host is due. On None, the engine is woken when there is one.
+
+        ``admits`` applies today's rules to a link, and ends the ticket of one that they hold back.
+        """
+        frontier, at = self._queue.frontier, now()
+        for _ in range(STEPS_PER_CALL):
+            if self._downloads >= self._most_downloads:
+                return None
+            if (popped := frontier.pop(at)) is None:
+                self._set_alarm(frontier.next_due())
+                return None
+            lane, entry = popped
+            if not self._store.may_send(lane.shard.number):
+                frontier.put_back(lane, entry)
+                return None
+            if (target := self._target_of(entry.record, home_of(lane.name))) is None:
+                frontier.done(lane, entry)
+                continue
+            ticket = Ticket(frontier, lane, entry, target)
+            if entry.queue in (Queue.FAILED, Queue.HELD):
+                self._release_kept(ticket, at)
+            elif (not admits or not target.is_link or admits(ticket)) and self._is_ready(ticket, at):
+                self._politeness.expect(ticket)
+                self._downloads += 1
+                self._supervisor.counts["scheduler/dequeued"] += 1
+                return ticket
+        self._supervisor.engine.wake()
+        return None
+
+    def downloaded(self, ticket: Ticket) -> None:
+        if ticket.is_downloading:
+            ticket.is_downloading = False
+            self._downloads -= 1
+            self._supervisor.engine.wake()
+
+    def _target_of(self, record: bytes, home: str) -> Target | None:
+        if (link_record := link_in(record)) is None:
+            return self._project.target_of(record)
+        link = Link.from_record(link_record)
+        is_guess = bool(link.flags & GUESS)
+        return Target(
+            link.url, home, link, link.reach, is_link=True, is_guess=is_guess, is_owned=True, due=link.due
+        )
+
+    def _release_kept(self, ticket: Ticket, at: float) -> None:
+        if (until := self._side_lanes.kept_until(ticket)) > at:
+            self._rest(ticket, until, aside=Queue(ticket.entry.queue).name.lower())
+        else:
+            self._move(ticket, home_of(ticket.lane.name))
+
+    def _is_ready(self, ticket: Ticket, at: float) -> bool:
+        """If not, the entry has been put back or moved, and will come again."""
+        lane, target, home = ticket.lane, ticket.target, home_of(ticket.lane.name)
+        if ticket.frontier.giving_up and lane.clock.aside:
+            ticket.refusal = FetchError(Reason.SET_ASIDE, lane.clock.aside)
+            return True
+        if home != lane.name and target.due > at:
+            return self._rest(ticket, target.due)
+        if target.url:
+            origin, clock = split(target.url)[0], self._politeness.clocks[home]
+            if not lane.resolved and self._politeness.needs_lookup(clock, host_of(origin), target):
+                lane.resolved = True
+                return self._hold(ticket, self._politeness.locate(clock, host_of(origin)))
+            lane.resolved = False
+            if self._obeys_robots and target.obeys_robots:
+                found = self._robots.cached(origin, target, at)
+                if found is None:
+                    self._downloads += 1
+                    return self._hold(ticket, self._fetch_robots(origin, target))
+                if isinstance(found, Unavailable):
+                    if not found.fails(target):
+                        return self._wait_for_robots(ticket, side_lane(home, origin), found)
+                elif found.rules.delay > clock.crawl_delay:
+                    self._politeness.obey_crawl_delay(home, found.rules.delay)
+                    ticket.end(is_acknowledged=False)
+                    return False
+        return home == lane.name or self._move(ticket, home)
+
+    async def _fetch_robots(self, origin: str, target: Target) -> None:
+        try:
+            # First contacts are spread out here, as a wait after the host's turn would eat into its delay.
+            await self._slices.wait(HANDSHAKE_CPU if origin.startswith("https") else 0)
+            with suppress(Withdrawn):
+                await self._robots.fetch(origin, target)
+        finally:
+            self._downloads -= 1
+
+    def _hold(self, ticket: Ticket, work: Awaitable[None]) -> bool:
+        async def work_and_release() -> None:
+            await work
+            ticket.frontier.release(ticket.lane)
+            self._supervisor.engine.wake()
+
+        ticket.frontier.hold(ticket.lane, ticket.entry)
+        self._supervisor.spawn(work_and_release())
+        return False
+
+    def _wait_for_robots(self, ticket: Ticket, waiting_room: str, unavailable: Unavailable) -> bool:
+        """An origin without robots.txt waits apart: the host's other ports and schemes may be well."""
+        if ticket.lane.name != waiting_room:
+            return self._move(ticket, waiting_room)
+        why = f"no robots.txt after {unavailable.tries} tries ({unavailable.error})"
+        return self._rest(ticket, unavailable.retry_at, why if unavailable.is_hopeless else None)
+
+    def _rest(self, ticket: Ticket, until: float, aside: str | None = None) -> bool:
+        ticket.end(is_acknowledged=False)
+        self._politeness.rest(ticket.lane.clock, until, aside)
+        return False
+
+    def _move(self, ticket: Ticket, to: str) -> bool:
+        lane, entry = ticket.lane, ticket.entry
+        if lane.clock.aside and to == home_of(to):
+            self._politeness.rest(lane.clock, 0.0)
+        ticket.frontier.add(lane.shard, to, entry.record, -entry.rank, entry.is_urgent)
+        ticket.end(is_acknowledged=True)
+        return False
+
+    def _set_alarm(self, due: float | None) -> None:
+        at = now()
+        if due is not None and not at < self._alarm_at <= due:
+            self.close()
+            self._alarm_at = due
+            self._alarm = asyncio.get_running_loop().call_later(due - at, self._ring)
+
+    def _ring(self) -> None:
+        self._alarm_at = 0.0
+        self._supervisor.engine.wake()
+
+    def close(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()

@@ -1,0 +1,59 @@
+"""Download in the host's turn: directly, or through the project's middlewares if they must see it."""
+
+from __future__ import annotations
+
+from larbinpack.crawl.politeness import Politeness
+from larbinpack.crawl.project import Project
+from larbinpack.errors import FetchError
+from larbinpack.job.tickets import Target, Ticket
+from larbinpack.net.client import Client, StaleConnection
+from larbinpack.net.codings import ACCEPT_ENCODING
+from larbinpack.net.messages import Fetched, Request
+from larbinpack.options import Options
+from larbinpack.policy.session import SECRET_HEADERS
+from larbinpack.urls.parse import host_of, split
+
+
+class Fetcher:
+    def __init__(
+        self,
+        options: Options,
+        project: Project,
+        client: Client,
+        politeness: Politeness,
+        counts: dict[str, int],
+    ) -> None:
+        self._project, self._client, self._politeness, self._counts = project, client, politeness, counts
+        self._compresses = options.scrapy.compresses
+        self._headers = {k: v for k, v in options.scrapy.headers.items() if k not in SECRET_HEADERS}
+
+    async def fetch(self, request: Request, target: Target, ticket: Ticket | None = None) -> Fetched:
+        is_direct = target.is_link and not self._project.watches_downloads
+        if target.is_link and self._compresses and b"Accept-Encoding" not in self._headers:
+            request.headers[b"Accept-Encoding"] = [ACCEPT_ENCODING]
+        download = self._directly if is_direct else self._project.download
+        try:
+            return await download(request, target, ticket)
+        except StaleConnection:
+            # Clients resend such a request at once. We do it after the delay, and it costs no try.
+            request.needs_new_connection = True
+            return await download(request, target, ticket)
+
+    async def _directly(self, request: Request, target: Target, ticket: Ticket | None) -> Fetched:
+        counts, request.headers = self._counts, self._headers | request.headers
+        turn = await self._politeness.begin(target, host_of(split(request.url)[0]), ticket)
+        counts["downloader/request_count"] += 1
+        counts["downloader/request_method_count/GET"] += 1
+        try:
+            fetched = await self._client.fetch(request)
+        except BaseException as error:
+            self._politeness.end(turn)
+            if isinstance(error, FetchError):
+                counts["downloader/exception_count"] += 1
+            raise
+        self._politeness.end(turn, fetched.status, fetched.headers, fetched.size)
+        counts["response_received_count"] += 1
+        counts["downloader/response_count"] += 1
+        counts[f"downloader/response_status_count/{fetched.status}"] += 1
+        counts["downloader/response_bytes"] += fetched.size
+        return fetched

@@ -1,0 +1,123 @@
+"""The larbin spider's part of a run: it queues the seeds, and gives each link that is due a task."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+
+from larbinpack.crawl.history import History
+from larbinpack.crawl.outcomes import Failed, Held, Later, Outcome
+from larbinpack.crawl.side_lanes import SideLanes
+from larbinpack.crawl.visit import Visitor
+from larbinpack.errors import FetchError, JobError, Reason
+from larbinpack.extract.document import read
+from larbinpack.frontier.shard import Queue
+from larbinpack.job.queue import JobQueue
+from larbinpack.job.supervisor import Supervisor
+from larbinpack.job.tickets import Ticket, Withdrawn, current_ticket
+from larbinpack.net.messages import Fetched
+from larbinpack.policy.link import PRIVATE, SITEMAP, Link
+from larbinpack.policy.page import Page
+from larbinpack.policy.seeder import Seeder
+from larbinpack.urls.key import hash128
+
+logger = logging.getLogger("larbinpack")
+
+
+class LinkCrawl:
+    def __init__(
+        self,
+        supervisor: Supervisor,
+        queue: JobQueue,
+        side_lanes: SideLanes,
+        history: History,
+        seeder: Seeder,
+        visitor: Visitor,
+    ) -> None:
+        self._supervisor, self._queue, self._side_lanes, self._history = (
+            supervisor,
+            queue,
+            side_lanes,
+            history,
+        )
+        self.seeder, self.visitor = seeder, visitor
+        self._tasks: dict[Ticket, asyncio.Task[None]] = {}
+        # Beyond those that are downloading, pages may wait in the pipelines.
+        self._most_tasks = 4 * visitor.options.scrapy.concurrency + 64
+        supervisor.on_stop.append(self._cancel)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._tasks)
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._tasks) < self._most_tasks
+
+    def admits(self, ticket: Ticket) -> bool:
+        budgets = self.visitor.budgets
+        # An entry of an earlier run may have been under way, and so have its place in the budget.
+        is_new = ticket.entry.id >= ticket.lane.shard.first_id
+        if error := budgets.known_refusal(ticket.target.subject) if budgets.any and is_new else None:
+            self._settle(ticket, Held(error))
+        return not error
+
+    def start(self, ticket: Ticket) -> None:
+        if not self._tasks:
+            self._supervisor.engine.hold_open(True)
+        self._tasks[ticket] = asyncio.create_task(self._visit(ticket))
+
+    async def _visit(self, ticket: Ticket) -> None:
+        current_ticket.set(ticket)
+        outcome: Outcome | None = None
+        try:
+            outcome = await self.visitor.visit(ticket, ticket.target.subject)
+        except Withdrawn:
+            pass
+        except JobError as error:
+            self._supervisor.fail(error)
+        except Exception as error:
+            logger.exception("Error while visiting %s", ticket.target.url)
+            outcome = Failed(FetchError(Reason.CODE_ERROR, repr(error)), ticket.target.subject)
+        finally:
+            self.visitor.dispatcher.downloaded(ticket)
+            self.visitor.politeness.release(ticket)
+            self._settle(ticket, outcome)
+            del self._tasks[ticket]
+            self._supervisor.engine.wake()
+            if not self._tasks:
+                self._supervisor.engine.hold_open(False)
+
+    def _settle(self, ticket: Ticket, outcome: Outcome | None) -> None:
+        link: Link = ticket.target.subject
+        if outcome is None or ticket.is_withdrawn or ticket.frontier is not self._queue.frontier:
+            return ticket.end(is_acknowledged=False)
+        if isinstance(outcome, Later):
+            self._side_lanes.retry(ticket, outcome.link, is_last_try=outcome.is_last_try)
+        elif isinstance(outcome, Held):
+            self._side_lanes.keep(ticket, link, Queue.HELD)
+            self.visitor.follower.count(outcome.error.reason)
+            if self.visitor.audit and not link.flags & SITEMAP:
+                self.visitor.follower.check(link, link.url)
+        else:
+            self._history.record(link, outcome)
+            if isinstance(outcome, Failed) and outcome.kept:
+                self._side_lanes.keep(ticket, outcome.kept, Queue.FAILED)
+        return ticket.end(is_acknowledged=True)
+
+    def page_from(self, fetched: Fetched, depth: int) -> Page:
+        """Follow the links of an answer that no link of ours has asked for, and make its page."""
+        root = self.visitor.follower.root_of(fetched.url)
+        link = Link(fetched.url, depth, depth, None, fetched.url, None, root, PRIVATE)
+        self.visitor.arrived(link, fetched)
+        document = read(link.url, fetched.headers, fetched.body, self.visitor.pages.wanted)
+        self.visitor.follow(link, document)
+        page = self.visitor.pages.make(link, fetched, document)
+        page.digest = hash128(fetched.body)
+        return page
+
+    def _cancel(self) -> None:
+        for ticket, task in self._tasks.items():
+            if not ticket.is_withdrawn:
+                ticket.is_withdrawn = True
+                task.get_loop().call_soon(task.cancel)  # not before the task has started

@@ -1,0 +1,222 @@
+"""The gate that every request passes on its way out, and the only code that moves a host's clock."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple
+
+from larbinpack.crawl.bandwidth import Bandwidth
+from larbinpack.errors import FetchError, Reason
+from larbinpack.frontier.clock import Clocks, HostClock
+from larbinpack.job.queue import JobQueue
+from larbinpack.job.supervisor import Supervisor
+from larbinpack.job.tickets import Target, Ticket, Withdrawn
+from larbinpack.job.timing import now
+from larbinpack.job.workers import Workers
+from larbinpack.net.dns import Resolver
+from larbinpack.net.messages import Fields
+from larbinpack.options import Options
+from larbinpack.stores.base import Store
+
+BUSY = (429, 503)
+LONGEST_RETRY_AFTER = 7 * 24 * 3600.0
+RECHECK = 0.25  # waiters look this often whether the crawl is closing
+TIDY_EVERY = 2.0
+
+
+class Turn(NamedTuple):
+    clock: HostClock
+    ticket: Ticket | None
+    sent: float
+    bytes_charged: float
+
+
+class Politeness:
+    def __init__(
+        self,
+        options: Options,
+        supervisor: Supervisor,
+        store: Store,
+        queue: JobQueue,
+        workers: Workers,
+        resolver: Resolver,
+    ) -> None:
+        self._supervisor, self._engine, self._store = supervisor, supervisor.engine, store
+        self._queue, self._workers, self._resolver = queue, workers, resolver
+        self.clocks: Clocks = queue.frontier.clocks
+        self._bandwidth = Bandwidth(options.bandwidth, self._engine) if options.bandwidth else None
+        self._turn_ended: dict[HostClock, asyncio.Event] = {}
+        self._tidy_at = 0.0
+        # A lookup would give away what a proxy hides: when in doubt, the first request settles it.
+        self._is_direct: bool | None = None if options.scrapy.may_use_proxy else True
+
+    # Before a request
+
+    def expect(self, ticket: Ticket) -> None:
+        """Keep the scheduler from handing out the ticket's place at its host, until ``release``."""
+        ticket.is_expected = True
+        ticket.lane.clock.expected += 1
+
+    def release(self, ticket: Ticket, *, was_sent_unseen: bool = False) -> None:
+        """``was_sent_unseen`` is for a request that may have gone to the host without taking its turn."""
+        if ticket.is_expected:
+            clock, ticket.is_expected = ticket.lane.clock, False
+            clock.expected -= 1
+            if was_sent_unseen:
+                self.clocks.begin(clock, now())
+                self.clocks.end(clock, now())
+            elif not ticket.sent:
+                self.clocks.unbook(clock)
+            self._changed(clock)
+
+    def needs_lookup(self, clock: HostClock, host: str, target: Target) -> bool:
+        is_unknown = clock.address is None or not self._resolver.cached(host)
+        return is_unknown and bool(self._is_direct) and not target.is_proxied
+
+    async def locate(self, clock: HostClock, host: str | None) -> None:
+        """Give the clock the address that a request goes to. ``host`` is None behind a proxy."""
+        self._is_direct = host is not None and self._is_direct is not False
+        answer = host and (self._resolver.cached(host) or await self._resolver.lookup(host))
+        clock.address = (answer.addresses[0] if answer.addresses else clock.address or "") if answer else ""
+
+    async def begin(self, target: Target, host: str, ticket: Ticket | None) -> Turn:
+        """Wait until the host and its address are due. Follow up with ``end``."""
+        clock = self.clocks[target.slot]
+        if ticket and ticket.is_expected and ticket.lane.clock is clock:
+            ticket.is_expected = False
+        else:
+            clock.expected += 1
+        try:
+            await self.locate(clock, None if target.is_proxied else host)
+            charged = await self._bandwidth.wait() if self._bandwidth else 0.0
+            sent = await self._wait_for_turn(clock, target, ticket)
+        except BaseException:
+            self._changed(clock)
+            raise
+        finally:
+            clock.expected -= 1
+        self.clocks.begin(clock, sent)
+        if clock.has_room:
+            self._changed(clock)
+        if ticket:
+            ticket.sent = sent
+        return Turn(clock, ticket, sent, charged)
+
+    async def _wait_for_turn(self, clock: HostClock, target: Target, ticket: Ticket | None) -> float:
+        is_reserved = not self._store.shared
+        while True:
+            at = now()
+            wait = max(clock.due, self.clocks.address_due(clock)) - at
+            is_too_long = wait > 0 and self.clocks.is_too_long(clock, at)
+            if target.is_owned and ((is_too_long and ticket) or not self._may_send(clock, ticket)):
+                raise Withdrawn
+            if is_too_long:
+                raise FetchError(Reason.SET_ASIDE, clock.aside or "")
+            if clock.active >= clock.connections:
+                await self._turn_ended.setdefault(clock, asyncio.Event()).wait()
+            elif wait > 0:
+                if self._engine.is_interrupted() and not self._queue.frontier.lanes:
+                    raise Withdrawn
+                await asyncio.sleep(min(wait, RECHECK))
+            elif not is_reserved:
+                is_reserved = True
+                await self._wait_for_shared_turn(clock)
+            else:
+                return at
+
+    def _may_send(self, clock: HostClock, ticket: Ticket | None) -> bool:
+        if self._supervisor.outage or (ticket and ticket.frontier is not self._queue.frontier):
+            return False
+        shard = ticket.lane.shard.number if ticket else self._store.shard_of(clock.name)
+        return self._store.may_send(shard) and not self._engine.is_closing()
+
+    async def _wait_for_shared_turn(self, clock: HostClock) -> None:
+        turns = []
+        if address_delay := self.clocks.address_delay(clock):
+            turns.append(self._workers.reserve_turn(clock.address or "", address_delay))
+        if clock.delay and not self._queue.shard_for(clock.name):
+            turns.append(self._workers.reserve_turn(f"host {clock.name}", clock.delay))
+        if turns and (wait := max(await asyncio.gather(*turns))):
+            self.clocks.postpone_address(clock.address or "", now() + wait + address_delay)
+            await asyncio.sleep(wait)
+
+    # After it
+
+    def end(
+        self, turn: Turn, status: int | None = None, headers: Fields | None = None, size: int = 0
+    ) -> None:
+        clock, ticket, at = turn.clock, turn.ticket, now()
+        self.clocks.end(clock, at, retry_after(headers) if headers and status in BUSY else None)
+        clock.has_answered |= status is not None
+        if ticket and ticket.target.is_link and not ticket.is_expected:
+            # The host's next turn waits for what is made of the answer: a back-off, or a better link.
+            self.expect(ticket)
+        elif status in BUSY:
+            self.clocks.back_off(clock, at, turn.sent)
+        elif status is not None and not clock.aside:
+            self.clocks.recovered(clock, at, turn.sent)
+        if self._bandwidth:
+            self._bandwidth.settle(turn.bytes_charged, size)
+        if waiters := self._turn_ended.pop(clock, None):
+            waiters.set()
+        if clock.has_room or clock.paused > at or clock.aside:
+            self._changed(clock, is_lasting=clock.paused > at or clock.aside is not None)
+        self.tidy()
+
+    def recovered(self, ticket: Ticket) -> None:
+        self.clocks.recovered(ticket.lane.clock, now(), ticket.sent)
+
+    def back_off(self, ticket: Ticket, why: str) -> bool:
+        """The ticket's host is in trouble. Say whether it has been so for too long, and is set aside."""
+        clock, at = ticket.lane.clock, now()
+        self.clocks.back_off(clock, at, ticket.sent)
+        is_hopeless = self.clocks.set_aside_if_hopeless(clock, at, why)
+        self._changed(clock, is_lasting=True)
+        return is_hopeless
+
+    def obey_crawl_delay(self, slot: str, delay: float) -> None:
+        if delay != (clock := self.clocks[slot]).crawl_delay:
+            clock.crawl_delay = delay
+            self.clocks.review(clock, now())
+            self._changed(clock, is_lasting=True)
+
+    def rest(self, clock: HostClock, until: float, aside: str | None = None) -> None:
+        clock.rest_until(until, aside, now())
+        self._changed(clock, is_lasting=aside is not None)
+
+    def tidy(self) -> None:
+        if (at := now()) >= self._tidy_at:
+            self._tidy_at = at + TIDY_EVERY
+            self.clocks.forget_idle(at, self._queue.frontier.lanes.__contains__)
+
+    def _changed(self, clock: HostClock, *, is_lasting: bool = False) -> None:
+        """Tell the scheduler that a clock has moved; with ``is_lasting``, in a way worth storing."""
+        frontier = self._queue.frontier
+        if lane := frontier.lanes.get(clock.name):
+            frontier.touch(lane)
+            if is_lasting:
+                frontier.save_clock(lane)
+            self._engine.wake()
+
+
+def retry_after(headers: Fields) -> float | None:
+    """The seconds that Retry-After asks for. A date is read against the server's own clock."""
+    value, date = ((headers.get(name) or [b""])[-1] for name in (b"Retry-After", b"Date"))
+    try:
+        seconds = float(value)
+    except ValueError:
+        if (until := _timestamp(value)) is None:
+            return None
+        seconds = until - (_timestamp(date) or time.time())
+    return min(seconds, LONGEST_RETRY_AFTER) if seconds > 0 else None
+
+
+def _timestamp(date: bytes) -> float | None:
+    try:
+        moment = parsedate_to_datetime(date.decode("latin-1"))
+    except (ValueError, OverflowError):
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

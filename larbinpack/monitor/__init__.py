@@ -1,0 +1,1 @@
+"""Watching and steering a crawl: progress and the status server."""

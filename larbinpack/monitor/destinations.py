@@ -1,0 +1,34 @@
+"""Where a crawl's output goes, in words that hold no password."""
+
+from __future__ import annotations
+
+import re
+
+from scrapy.crawler import Crawler
+from scrapy.extensions.feedexport import FeedExporter
+
+from larbinpack.options import Options
+
+# Wider than a URL's user part, since people leave slashes in secrets and put secrets in queries.
+_SECRETS = re.compile(r"(?<=://).*@|\?.*", re.DOTALL)
+
+
+def feeds_of(crawler: Crawler) -> list[str]:
+    """A feed in batches goes by its template."""
+    exporter = crawler.get_extension(FeedExporter)
+    return [
+        slot.uri_template if slot.feed_options["batch_item_count"] else slot.uri
+        for slot in (exporter.slots if exporter else ())
+    ]
+
+
+def destinations(crawler: Crawler, options: Options) -> list[str]:
+    folders = (
+        options.save_dir,
+        options.mirror_dir,
+        options.specific and options.specific_dir,
+        options.warc_dir,
+    )
+    others = (options.mongo_url, options.elastic_url, options.audit, options.seed_report, options.failures)
+    places = [str(place) for place in (*feeds_of(crawler), *folders, *others) if place]
+    return [_SECRETS.sub("", place) if "://" in place else place for place in places]

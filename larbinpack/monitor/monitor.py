@@ -1,0 +1,207 @@
+"""Take a crawl's status once a second, store it with the job, and pass it on. No page pays for this."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import os
+import secrets
+import socket
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import IO, Any
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+
+from larbinpack.crawl.run import Run
+from larbinpack.errors import Reason
+from larbinpack.frontier.shard import Queue
+from larbinpack.job.timing import now
+from larbinpack.monitor.destinations import destinations
+from larbinpack.monitor.hosts import survey
+from larbinpack.monitor.status import State, Status, Table, mark_live
+from larbinpack.monitor.wording import printable
+from larbinpack.stores.tables import STATUS
+
+INTERVAL = 1.0
+RATE_SAMPLES = 10
+MOST_OWN_FIGURES = 50
+# Links that were left alone on purpose. All other reasons but a duplicate are failures.
+SKIPPED = {
+    Reason.URL_DUP,
+    Reason.OUT_OF_SCOPE,
+    Reason.TOO_DEEP,
+    Reason.BAD_EXTENSION,
+    Reason.TRAP,
+    Reason.FILTERED,
+    Reason.OVER_BUDGET,
+}
+LIMITS = {"CLOSESPIDER_ITEMCOUNT": "item_scraped_count", "CLOSESPIDER_PAGECOUNT": "response_received_count"}
+
+
+class Monitor:
+    status: Status  # the latest, once the spider is open
+
+    def __init__(self, crawler: Crawler, run: Run) -> None:
+        self._crawler, self._run, self._supervisor = crawler, run, run.supervisor
+        self.token: str = getattr(self._run.store, "token", None) or secrets.token_hex(8)
+        self.on_sample: list[Callable[[Status], None]] = []
+        self.on_end: list[Callable[[Status], None]] = []  # when nothing else is left to be logged
+        self._earlier: deque[tuple[float, Counter[str]]] = deque(maxlen=RATE_SAMPLES)
+        self._outputs: list[str] = []
+        self._left: list[int] | None = None
+        self._reason: str | None = None
+        self._live_mark: IO[str] | None = None
+        self._run.on_end.append(self._count_left)
+        crawler.signals.connect(self._opened, signals.spider_opened)
+        crawler.signals.connect(self._name_outputs, signals.engine_started)
+        crawler.signals.connect(self._closed, signals.spider_closed)
+        crawler.signals.connect(self._stopped, signals.engine_stopped)
+
+    def _opened(self) -> None:
+        store, self._started = self._run.store, now()
+        if store.durable and not store.shared:
+            with suppress(OSError):  # then `status` misjudges the job, which is no reason to stop it
+                self._live_mark = mark_live(self._crawler.settings["JOBDIR"])
+        self._name_outputs()
+        self.sample()
+        self._timer = self._supervisor.spawn(self._keep_sampling())
+
+    def _name_outputs(self) -> None:
+        self._outputs = destinations(self._crawler, self._run.options)
+
+    async def _keep_sampling(self) -> None:
+        # Not at each commit: there is none while the store is away, and that is worth showing.
+        while True:
+            await asyncio.sleep(INTERVAL)
+            self.sample()
+
+    async def _count_left(self) -> None:
+        self._left = await self._run.tables.call(self._run.store.lengths)
+
+    def _closed(self, reason: str) -> None:
+        if hasattr(self, "_timer"):
+            self._timer.cancel()
+            self._reason = reason
+            self.sample()  # the job's last commit is still to come
+
+    def _stopped(self) -> None:
+        if self._live_mark:
+            self._live_mark.close()
+        if self._reason:
+            for listener in self.on_end:
+                listener(self.status)
+
+    def sample(self) -> None:
+        self.status = self._read()
+        if self._run.store.durable:
+            self._run.tables.put(STATUS, self.token, self.status)
+        for listener in self.on_sample:
+            listener(self.status)
+
+    def _read(self) -> Status:
+        frontier, spider, at = self._run.queue.frontier, self._crawler.spider, now()
+        counts = self._counts()
+        self._earlier.append((at, counts))
+        errors = {reason: n for reason in Reason if (n := counts[f"larbin/error/{reason}"])}
+        duplicates = errors.pop(Reason.DUPLICATE, 0)
+        shards, hosts = list(frontier.shards.values()), survey(frontier, at)
+        lengths = self._left or [sum(shard.lengths[queue] for shard in shards) for queue in Queue]
+        state, detail = self._state(any(lengths))
+        done, seconds_left = self._toward_limit(counts, at)
+        # The hook is the project's code, and may be slow.
+        wants_own_figures = self._reason or self._run.options.status_port is not None
+        return Status(
+            spider=getattr(spider, "name", ""),
+            worker=f"{socket.gethostname()}:{os.getpid()}",
+            state=state,
+            detail=detail,
+            started=self._started,
+            at=at,
+            pages=counts["pages"],
+            items=counts["item_scraped_count"],
+            bytes=counts["downloader/response_bytes"],
+            duplicates=duplicates,
+            failures={reason.value: n for reason, n in errors.items() if reason not in SKIPPED},
+            skipped={reason.value: n for reason, n in errors.items() if reason in SKIPPED},
+            rate=round(self._rate_of("pages"), 2),
+            queues={queue.name.lower(): lengths[queue] for queue in Queue},
+            hosts=hosts.hosts,
+            blocked_hosts=hosts.blocked_hosts,
+            busiest=hosts.busiest,
+            blocked=hosts.blocked,
+            tables={
+                name: Table(keys=counts[f"{area}/table_keys"], fill=counts[f"{area}/table_fill"])
+                for name, area in (("urls", "dupefilter"), ("content", "hashdup"))
+            },
+            done=done,
+            seconds_left=seconds_left,
+            outputs=self._outputs,
+            output_stats=_own_figures(spider) if wants_own_figures else {},
+        )
+
+    def _counts(self) -> Counter[str]:
+        counts: Counter[str] = Counter(self._crawler.stats.get_stats())
+        counts.update(self._supervisor.counts)  # these reach the stats only with the next commit
+        if self._run.links:
+            counts["pages"] = counts["item_scraped_count"]
+        else:
+            counts["pages"] = counts["response_received_count"] - counts["robotstxt/response_count"]
+        return counts
+
+    def _rate_of(self, name: str) -> float:
+        (then, before), (at, counts) = self._earlier[0], self._earlier[-1]
+        return max(0, counts[name] - before[name]) / max(at - then, INTERVAL)
+
+    def _state(self, has_work: bool) -> tuple[State, str]:
+        crawler, supervisor = self._crawler, self._supervisor
+        if self._reason:
+            return "ended", printable(
+                supervisor.failure or self._reason + (" with errors" if supervisor.exit_code else "")
+            )
+        if supervisor.outage:
+            return "stalled", printable(supervisor.outage)
+        if supervisor.engine.is_closing():
+            return "stopping", ""
+        if crawler.engine.paused:
+            return "paused", ""
+        if self._run.options.keep_open and not has_work:
+            return "idle", "waiting for input"
+        return "running", ""
+
+    def _toward_limit(self, counts: Counter[str], at: float) -> tuple[float | None, float | None]:
+        """How much of the nearest limit is used up, and how long the rest should take."""
+        settings = self._crawler.settings
+        limits = [
+            (settings.getfloat(name), counts[stat], self._rate_of(stat)) for name, stat in LIMITS.items()
+        ]
+        limits_set = [
+            (min(1.0, used / limit), max(0.0, limit - used) / rate if rate else math.inf)
+            for limit, used, rate in (
+                *limits,
+                (settings.getfloat("CLOSESPIDER_TIMEOUT"), at - self._started, 1),
+            )
+            if limit > 0
+        ]
+        if not limits_set:
+            return None, None
+        done, seconds = min(limits_set, key=lambda limit: limit[1])
+        return done, None if seconds == math.inf else seconds
+
+
+def _own_figures(spider: Any) -> dict[str, Any]:
+    """What the spider's ``output_stats`` says, as numbers and short texts."""
+
+    def plain(value: Any) -> Any:
+        return value if type(value) in (int, float) and abs(value) < 1 << 53 else printable(str(value))
+
+    try:
+        figures = spider.output_stats() if hasattr(spider, "output_stats") else None
+        pairs = (
+            list(figures.items()) if isinstance(figures, Mapping) else [("output", figures)] * bool(figures)
+        )
+        return {printable(str(name)): plain(value) for name, value in pairs[:MOST_OWN_FIGURES]}
+    except Exception as error:
+        return {"output_stats failed": printable(repr(error))}

@@ -1,0 +1,96 @@
+"""Figures in words, for the terminal and the log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from larbinpack.crawl.verdict import Verdict
+from larbinpack.monitor.status import Status
+from larbinpack.urls.parse import without_credentials
+
+LONGEST_TEXT = 2000
+OUTPUTS_SHOWN = 8
+
+
+def printable(text: str) -> str:
+    """Text from outside, with no password and nothing that a terminal would act on."""
+    text = without_credentials(text[: 10 * LONGEST_TEXT])[:LONGEST_TEXT]
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(max(0, round(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24}d {hours % 24}h"
+    return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def size(count: float) -> str:
+    for unit in ("kB", "MB", "GB", "TB"):
+        count /= 1000
+        if count < 1000 or unit == "TB":
+            break
+    return f"{count:,.1f} {unit}"
+
+
+def rate(status: Status) -> str:
+    return f"{status['rate']:,.{1 if status['rate'] < 10 else 0}f}/s"
+
+
+def breakdown(counts: Mapping[str, int]) -> str:
+    """``7 (5 timeout, 2 no_dns)``"""
+    ordered = sorted(counts.items(), key=lambda pair: -pair[1])
+    parts = ", ".join(f"{count:,} {name}" for name, count in ordered if count)
+    return f"{sum(counts.values()):,} ({parts})" if parts else "0"
+
+
+def state(status: Status) -> str:
+    return f"{status['state']} ({status['detail']})" if status["detail"] else status["state"]
+
+
+def progress(status: Status) -> list[str]:
+    """The parts of a progress line."""
+    left = status["seconds_left"]
+    parts = [
+        "" if status["state"] == "running" else printable(state(status)),
+        counted(status["pages"], "page"),
+        rate(status),
+        counted(status["items"], "item") if status["items"] != status["pages"] else "",
+        f"{sum(status['queues'].values()):,} queued",
+        counted(status["hosts"], "host"),
+        counted(sum(status["failures"].values()), "error"),
+        "" if left is None else f"{duration(left)} left",
+    ]
+    return list(filter(None, parts))
+
+
+def results(status: Status) -> list[tuple[str, str]]:
+    """What a crawl has come to, as labelled rows."""
+    rows = [("Pages", f"{status['pages']:,} ({size(status['bytes'])} downloaded)")]
+    if status["items"] != status["pages"]:
+        rows.append(("Items", f"{status['items']:,}"))
+    rows += [("Duplicates", f"{status['duplicates']:,}"), ("Failures", breakdown(status["failures"]))]
+    if skipped := {reason: count for reason, count in status["skipped"].items() if reason != "url_dup"}:
+        rows.append(("Not followed", breakdown(skipped)))
+    rows.append(("Left", breakdown(status["queues"])))
+    if figures := status["output_stats"]:
+        rows.append(("Spider", ", ".join(f"{name}: {value}" for name, value in figures.items())))
+    outputs = status["outputs"] or ["none; add -o pages.jsonl to keep what is crawled"]
+    more = f" and {len(outputs) - OUTPUTS_SHOWN} more" if len(outputs) > OUTPUTS_SHOWN else ""
+    return [*rows, ("Output", ", ".join(outputs[:OUTPUTS_SHOWN]) + more)]
+
+
+def report(headline: str, rows: Iterable[tuple[str, str]]) -> str:
+    return "\n".join([printable(headline), *(f"  {label:<14}{printable(text)}" for label, text in rows)])
+
+
+def summary(status: Status, verdict: Verdict | None, remarks: Iterable[str]) -> str:
+    verdict = verdict or Verdict(False, f"The crawl is not complete: it stopped ({status['detail']}).")
+    rows = [("Time", duration(status["at"] - status["started"])), *results(status)]
+    rows += [("Set aside", host) for host in verdict.set_aside]
+    return report(verdict.headline, [*rows, *(("Note", remark) for remark in remarks)])

@@ -1,0 +1,37 @@
+"""The failures file: a line of JSON for each URL that gave no page."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import orjson
+
+from larbinpack.crawl.run import Run
+from larbinpack.errors import FetchError
+from larbinpack.outputs.base import Output
+from larbinpack.outputs.lines import check_writable, repair_end
+
+FIELDS = ("url", "reason", "detail", "status", "referrer", "seed", "tag")
+
+
+class Failures(Output):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._path, self._lines = Path(run.options.failures or ""), list[bytes]()
+        check_writable(self._path)
+
+    async def open(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        repair_end(self._path, torn=self.run.is_resumed)
+        self._path.touch()
+        self.run.history.on_failure.append(self._add)
+
+    def _add(self, error: FetchError) -> None:
+        row = {name: getattr(error, name) for name in FIELDS}
+        self._lines.append(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
+
+    async def flush(self) -> None:
+        if self._lines:
+            with self._path.open("ab") as file:
+                file.writelines(self._lines)
+            self._lines.clear()

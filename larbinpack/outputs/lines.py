@@ -1,0 +1,75 @@
+"""Files of one record a line, which a kill can leave with half a record at the end."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import orjson
+
+from larbinpack.errors import JobError
+
+BLOCK = 1 << 20
+
+
+def check_writable(path: Path) -> None:
+    """Raise a JobError if ``path`` cannot be written. Nothing is created."""
+    nearest = next(place for place in (path, *path.absolute().parents) if os.path.exists(place))  # noqa: PTH110
+    if nearest is path and path.is_dir():
+        raise JobError(f"cannot write {path}: it is a folder")
+    if nearest is not path and not nearest.is_dir():
+        raise JobError(f"cannot write {path}: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK):
+        raise JobError(f"cannot write {path}: permission denied")
+
+
+def repair_end(path: Path, *, torn: bool, start: int = 0, quoted: bool = False) -> None:
+    """Make a file end with a whole record, so that more can be appended.
+
+    With ``torn``, an unfinished last record is cut off; without, it is somebody's last line and is
+    ended. ``quoted`` is for CSV, where a line may end inside quotes; ``start`` is where a record starts.
+    """
+    if not path.is_file() or not (size := path.stat().st_size):
+        return
+    with path.open("r+b") as file:
+        end = _end_of_rows(file.fileno(), start if start <= size else 0) if quoted and torn else None
+        if end is None:
+            end = _end_of_lines(file.fileno(), size)
+        if end < size:
+            file.seek(end)
+            if torn and (quoted or not _is_json(file.read())):
+                file.truncate(end)
+            else:
+                file.seek(size)
+                file.write(b"\n")
+
+
+def _end_of_lines(descriptor: int, size: int) -> int:
+    for at in range(size, 0, -BLOCK):
+        start = max(0, at - BLOCK)
+        if (found := os.pread(descriptor, at - start, start).rfind(b"\n")) >= 0:
+            return start + found + 1
+    return 0
+
+
+def _end_of_rows(descriptor: int, start: int) -> int:
+    """A row ends at a line break with an even number of quotes before it."""
+    end, at, quotes = start, start, 0
+    while block := os.pread(descriptor, BLOCK, at):
+        quotes += block.count(b'"')
+        before, limit = quotes, len(block)
+        while (found := block.rfind(b"\n", 0, limit)) >= 0:
+            before -= block.count(b'"', found, limit)
+            if before % 2 == 0:
+                end = at + found + 1
+                break
+            limit = found
+        at += len(block)
+    return end
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        return isinstance(orjson.loads(line), dict)
+    except orjson.JSONDecodeError:
+        return False

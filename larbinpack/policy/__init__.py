@@ -1,0 +1,1 @@
+"""What the larbin spider asks for, follows and writes. No Scrapy."""

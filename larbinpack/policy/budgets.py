@@ -1,0 +1,72 @@
+"""Page budgets per seed and per host. They live in the store, so they hold across kills and workers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from larbinpack.errors import FetchError, Reason
+from larbinpack.job.tables import Tables
+from larbinpack.options import Options
+from larbinpack.policy.link import CHECK, SITEMAP, Link
+from larbinpack.stores.tables import SPENT_BUDGETS
+
+MOST_REMEMBERED = 100_000
+
+
+class Budget(NamedTuple):
+    name: str
+    limit: int
+    setting: str
+
+
+class Undecided(Exception):
+    """The budget's last places are with links under way, which may yet give them back."""
+
+
+class Budgets:
+    def __init__(self, options: Options, tables: Tables) -> None:
+        self._options, self._tables = options, tables
+        self.any = bool(options.max_pages or options.max_host_pages)
+        self._spent: set[str] = set()
+        self._under_way: Counter[str] = Counter()
+
+    def of(self, link: Link) -> list[Budget]:
+        budgets = [
+            Budget(f"seed {link.seed}", self._options.max_pages, "max_pages"),
+            Budget(f"host {link.host}", self._options.max_host_pages, "max_host_pages"),
+        ]
+        return [budget for budget in budgets if budget.limit and not (link.flags & CHECK or link.again)]
+
+    def known_refusal(self, link: Link) -> FetchError | None:
+        """Without asking the store."""
+        spent = next((budget for budget in self.of(link) if budget.name in self._spent), None)
+        return self._refusal(link, spent) if spent else None
+
+    def _refusal(self, link: Link, budget: Budget) -> FetchError:
+        self._tables.put(SPENT_BUDGETS, link.seed, budget.setting)
+        return FetchError(Reason.OVER_BUDGET, f"{budget.setting} is {budget.limit}")
+
+    async def charge(self, link: Link) -> list[Budget]:
+        """Take the link's place in its budgets, or raise. Follow up with ``settle``."""
+        charged: list[Budget] = []
+        for budget in () if link.flags & SITEMAP else self.of(link):
+            self._under_way[budget.name] += 1
+            charged.append(budget)
+            if not await self._tables.call(self._tables.store.spend, budget.name, link.url, budget.limit):
+                await self.settle(link.url, charged, is_used=False)
+                if self._under_way[budget.name]:
+                    raise Undecided
+                if len(self._spent) >= MOST_REMEMBERED:
+                    self._spent.clear()
+                self._spent.add(budget.name)
+                raise self._refusal(link, budget)
+        return charged
+
+    async def settle(self, url: str, charged: list[Budget], *, is_used: bool) -> None:
+        for budget in charged:
+            if not is_used:
+                await self._tables.call(self._tables.store.refund, budget.name, url)
+            self._under_way[budget.name] -= 1
+            if not self._under_way[budget.name]:
+                del self._under_way[budget.name]

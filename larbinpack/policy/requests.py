@@ -1,0 +1,49 @@
+"""What is sent for a link that is due."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from larbinpack.extract import sitemaps
+from larbinpack.extract.document import HTML_TYPES
+from larbinpack.net import cookies
+from larbinpack.net.messages import Request, ToDisk
+from larbinpack.options import Options
+from larbinpack.policy.link import CHECK, SEED, SITEMAP, Link
+from larbinpack.policy.referrers import referer_header
+from larbinpack.policy.session import Session
+
+SITEMAP_TYPES = ("text/", "application/xml", "application/rss", "application/atom", "application/rdf")
+GZIP_TYPES = ("application/gzip", "application/x-gzip")
+_may_be_sitemap = re.compile(r"\.(xml|gz|txt)(\?|$)|sitemap", re.IGNORECASE).search
+
+
+def page_types(options: Options) -> tuple[str, ...]:
+    """Prefixes of the content types that make a page."""
+    if options.any_type:
+        return ("",)
+    return (*HTML_TYPES, *(options.specific or ()), *(["image/"] if options.images else []))
+
+
+class RequestMaker:
+    def __init__(self, options: Options, session: Session) -> None:
+        self._session, self._types = session, page_types(options)
+        self._sitemap_size = max(options.scrapy.max_size, sitemaps.MAX_BYTES)
+        folder = str(Path(options.specific_dir).absolute())
+        self._to_disk = ToDisk(folder, tuple(options.specific)) if options.specific else None
+
+    def make(self, link: Link) -> Request:
+        headers = self._session.headers_for(link.url, link.seed)
+        request = Request(link.url, headers, link.reach, self._types, to_disk=self._to_disk)
+        if link.flags & CHECK:
+            request.accept = ()
+        elif link.flags & SITEMAP or (link.flags & SEED and _may_be_sitemap(link.url)):
+            request.accept, request.max_size = ("",), self._sitemap_size
+        elif link.flags & SEED:
+            request.accept = (*self._types, *SITEMAP_TYPES, *GZIP_TYPES)
+        if referer := referer_header(link):
+            headers[b"Referer"] = [referer.encode()]
+        if link.cookies and (from_redirects := cookies.header(link.cookies, link.url)):
+            headers[b"Cookie"] = [b"; ".join([*headers.get(b"Cookie", ()), from_redirects])]
+        return request

@@ -1,0 +1,217 @@
+"""Bring Scrapy's feeds into the commit cycle.
+
+A local JSON Lines or CSV file is flushed before each commit and continued on resume. Any other feed
+(JSON, XML, compressed, S3) is whole only once it is closed, so its items are also kept in a spool in
+JOBDIR, from which a resumed job writes the feed anew.
+"""
+
+from __future__ import annotations
+
+import pickle
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from scrapy import Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.extensions.feedexport import FeedExporter, FeedSlot, ItemFilter
+from scrapy.utils.defer import ensure_awaitable
+
+from larbinpack.crawl.run import Run
+from larbinpack.errors import JobError
+from larbinpack.outputs.feed_files import FeedFiles, Ledger
+from larbinpack.outputs.feed_spec import Feed, feeds_in, path_of
+from larbinpack.outputs.lines import check_writable
+from larbinpack.policy.page import Page
+from larbinpack.scrapy_ext import hooks
+from larbinpack.scrapy_ext.project import project_of
+from larbinpack.stores.tables import FEEDS, IDENTITY
+
+SPOOL = "feed-items.pickle"
+_EXPORTER = "scrapy.extensions.feedexport.FeedExporter"
+
+
+@dataclass
+class _Open:
+    slot: FeedSlot
+    feed: Feed
+    path: str
+    flushed: int  # the file's length at the last flush
+
+
+def check_feeds(crawler: Crawler) -> None:
+    """Raise JobError if a feed would lose items. None of them is touched."""
+    run = project_of(crawler).run
+    ledger, spool = _ledger_of(run), Path(run.options.scrapy.jobdir, SPOOL)
+    for feed in feeds_in(crawler.settings).values():
+        if _is_spooled(run, feed) and run.store.shared:
+            raise JobError(
+                f"a killed worker would lose the feed {feed.name}: use a local .jsonl or .csv file"
+            )
+        if _is_spooled(run, feed) and (spool.stat().st_size if spool.exists() else 0) < ledger.spooled:
+            raise JobError(f"{spool} is damaged: go on into a new .jsonl feed, not {feed.name}")
+        if crawler.spider and (uri := _uri_of(feed, crawler.spider)) and feed.is_local:
+            _check_file(run, ledger, feed, uri)
+
+
+def _check_file(run: Run, ledger: Ledger, feed: Feed, uri: str) -> None:
+    check_writable(path := path_of(uri))
+    if ledger.knows(path) or not path.exists():
+        return
+    if feed.mode == "create" and not (run.store.shared and run.is_resumed):
+        raise _conflict(uri)
+    if feed.mode == "overwrite" and run.is_resumed and path.stat().st_size:
+        raise JobError(f"-O would erase {uri}, though the job has run before: use -o to add to it")
+
+
+def _ledger_of(run: Run) -> Ledger:
+    return Ledger(**({} if run.store.shared else run.store.value(FEEDS) or {}))
+
+
+def _is_spooled(run: Run, feed: Feed) -> bool:
+    return run.store.durable and not (feed.has_lines or feed.is_stream)
+
+
+def _uri_of(feed: Feed, spider: Spider, batch_id: int = 1) -> str:
+    try:
+        return hooks.feed_uri(feed.template, feed.options, spider, batch_id)
+    except KeyError as error:
+        raise JobError(f"the feed {feed.name} would be skipped: the spider has no {error}") from None
+
+
+class Feeds:
+    def __init__(self, crawler: Crawler) -> None:
+        """Take hold of the feed exporter, before it opens anything."""
+        self._crawler, self._run = crawler, project_of(crawler).run
+        run, self._supervisor = self._run, self._run.supervisor
+        self._feeds, self._ledger = feeds_in(crawler.settings), _ledger_of(run)
+        self._has_ledger = run.store.durable and not run.store.shared
+        self._files = FeedFiles(self._ledger, resumed=run.is_resumed)
+        self._open: list[_Open] = []
+        self._spool_path = Path(run.options.scrapy.jobdir, SPOOL)
+        self._spool: IO[bytes] | None = None
+        self._exporter = exporter = crawler.get_extension(FeedExporter)
+        if exporter:
+            self._new_slot = hooks.wrap_feed_batches(exporter, self._start_batch)
+            self._export = exporter.item_scraped
+            crawler.signals.disconnect(self._export, signals.item_scraped)
+            crawler.signals.connect(self._write, signals.item_scraped)
+            crawler.signals.connect(self._replay, signals.engine_started)
+            crawler.signals.connect(self._closed, signals.feed_exporter_closed)
+            run.tables.before_commit.append(self._flush)
+        elif self._feeds and crawler.settings.getwithbase("EXTENSIONS").get(_EXPORTER) is not None:
+            self._supervisor.fail(
+                JobError("Scrapy has switched its feeds off, for the reason that it logged above")
+            )
+
+    def _start_batch(
+        self, batch_id: int, uri: str, feed_options: dict[str, Any], spider: Spider, uri_template: str
+    ) -> FeedSlot:
+        try:
+            self._flush()  # the batch that has just ended
+            return self._make_slot(self._feeds[uri_template], batch_id, uri, feed_options, spider)
+        except Exception as error:
+            self._supervisor.fail(error)  # Scrapy would log it, and crawl on without the feed
+            raise
+
+    def _make_slot(
+        self, feed: Feed, number: int, uri: str, options: dict[str, Any], spider: Spider
+    ) -> FeedSlot:
+        run, written = self._run, set[str]()
+        if run.store.durable and feed.has_lines and number == 1:
+            written = self._files.repair_latest(feed, uri)
+            if options["batch_item_count"]:
+                number = self._files.next_batch(feed, partial(_uri_of, feed, spider))
+                uri = _uri_of(feed, spider, number)
+        if run.store.durable and feed.is_local:
+            options = options | self._files.take(feed, path_of(uri))
+        elif run.is_resumed and feed.mode == "create":
+            options = options | {"mode": "overwrite", "overwrite": True}
+        slot, path = self._new_slot(number, uri, options, spider, feed.template), str(path_of(uri))
+        if written:
+            slot.filter = _Unwritten(slot.filter, written)
+        self._open.append(_Open(slot, feed, path, self._ledger.offsets.get(path, 0)))
+        if self._has_ledger and feed.is_local:
+            # Stored before the file is touched, or a resumed job would take it for a stranger's.
+            self._ledger.latest[feed.template] = (number, path)
+            run.store.set_values({FEEDS: self._ledger, IDENTITY: run.identity})
+        return slot
+
+    async def _write(self, item: Any, spider: Spider) -> None:
+        if self._supervisor.failure:
+            return
+        try:
+            if self._spool:
+                self._spool.write(pickle.dumps(item, protocol=5))
+            await ensure_awaitable(self._export(item, spider))
+        except Exception as error:
+            if not (self._run.store.durable or isinstance(error, OSError | JobError)):
+                raise
+            self._supervisor.fail(JobError(f"cannot write to the feed: {error}"))
+
+    def _flush(self) -> None:
+        if self._supervisor.failure:
+            return
+        self._open = [each for each in self._open if not getattr(each.slot.file, "closed", False)]
+        if skipped := [each.slot.uri for each in self._open if hooks.is_skipped(each.slot)]:
+            raise _conflict(skipped[0])
+        try:
+            for each in self._open:
+                if (file := each.slot.file) and (each.feed.has_lines or each.feed.is_stream):
+                    file.flush()
+                    if each.feed.has_lines and file.seekable():
+                        # One flush behind, since a page is acknowledged a moment after it is written.
+                        self._ledger.offsets[each.path], each.flushed = each.flushed, file.tell()
+            if self._spool:
+                self._spool.flush()
+                self._ledger.spooled = self._spool.tell()
+        except OSError as error:
+            raise JobError(f"cannot write to the feed: {error}") from None
+        if self._has_ledger:
+            self._run.tables.put_value(FEEDS, self._ledger)
+
+    async def _replay(self) -> None:
+        exporter, spider, end = self._exporter, self._crawler.spider, self._ledger.spooled
+        assert exporter and spider
+        spooled = [slot for slot in exporter.slots if _is_spooled(self._run, self._feeds[slot.uri_template])]
+        if not spooled:
+            return
+        others, exporter.slots = [slot for slot in exporter.slots if slot not in spooled], spooled
+        try:
+            spool = self._spool_path.open("a+b")
+            spool.truncate(end)
+            spool.seek(0)
+            while spool.tell() < end:
+                await ensure_awaitable(self._export(pickle.load(spool), spider))
+            self._spool = spool
+        except Exception as error:
+            self._supervisor.fail(JobError(f"cannot write the feed anew from {self._spool_path}: {error}"))
+        exporter.slots += others
+
+    def _closed(self) -> None:
+        spool, self._spool = self._spool, None
+        if spool and not self._supervisor.failure:
+            spool.close()
+        if any(name.startswith("feedexport/failed_count") for name in self._crawler.stats.get_stats()):
+            self._supervisor.exit_with(1)
+
+
+def _conflict(uri: str) -> JobError:
+    return JobError(
+        f"{uri} exists, and FEED_MODE = 'create' would throw this crawl's items away:"
+        " remove it, name another file, use -O to replace it, or -s FEED_MODE=append"
+    )
+
+
+class _Unwritten(ItemFilter):
+    """Leaves out the pages that a killed run wrote just before it could acknowledge them."""
+
+    def __init__(self, inner: ItemFilter, written: set[str]) -> None:
+        self._inner, self._written = inner, written
+
+    def accepts(self, item: Any) -> bool:
+        if isinstance(item, Page) and item.get("url") in self._written:
+            self._written.remove(item["url"])
+            return False
+        return self._inner.accepts(item)

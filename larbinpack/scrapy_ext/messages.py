@@ -1,0 +1,63 @@
+"""Between our client's requests and answers, and Scrapy's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from ipaddress import ip_address
+from typing import Any
+
+from scrapy import Request
+from scrapy.http import Headers, HtmlResponse, Response, TextResponse
+from scrapy.responsetypes import responsetypes
+
+from larbinpack.job.tickets import Target, Ticket
+from larbinpack.net import messages
+from larbinpack.net.messages import Fetched
+from larbinpack.urls.parse import normalize
+
+LINK = "larbin_download"  # meta: a LinkDownload
+# The core follows redirects, retries and judges statuses itself. Its URLs are a browser's already.
+AS_THE_CORE_WANTS = dict.fromkeys(
+    ["handle_httpstatus_all", "dont_redirect", "dont_retry", "verbatim_url"], True
+)
+
+
+@dataclass(slots=True)
+class LinkDownload:
+    """What goes with a link, or its robots.txt, through the project's middlewares."""
+
+    request: messages.Request
+    target: Target
+    ticket: Ticket | None
+    fetched: Fetched | None = None  # if our handler has downloaded it
+
+    def __deepcopy__(self, memo: object) -> LinkDownload:
+        return self
+
+
+def response_of(fetched: Fetched, request: Request | None) -> Response:
+    headers = Headers(fetched.headers)
+    kind = responsetypes.from_args(headers=headers, url=fetched.url, body=fetched.body)
+    if not fetched.content_type and issubclass(kind, TextResponse):
+        kind = HtmlResponse
+    details: dict[str, Any] = {
+        "flags": ["dataloss"] if fetched.is_partial else [],
+        "certificate": fetched.certificate,
+        "ip_address": ip_address(fetched.address) if fetched.address else None,
+        "protocol": f"HTTP/{fetched.version}",
+    }
+    return kind(fetched.url, fetched.status, headers, fetched.body, request=request, **details)
+
+
+def fetched_of(response: Response, downloaded: Fetched | None = None) -> Fetched:
+    """``downloaded`` is what our client brought, before the middlewares saw it."""
+    is_proxied = response.request is not None and response.request.meta.get("proxy")
+    return replace(
+        downloaded or Fetched("", 0, {}, size=len(response.body), is_partial="dataloss" in response.flags),
+        url=normalize(response.url) or response.url,
+        status=response.status,
+        headers=dict(response.headers.items()),
+        body=response.body,
+        address=str(response.ip_address) if response.ip_address and not is_proxied else None,
+        response=response,
+    )

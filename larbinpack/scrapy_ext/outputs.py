@@ -1,0 +1,115 @@
+"""Switch on the outputs that the settings ask for, and hand them the crawl's items."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakSet
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import DontCloseSpider
+from scrapy.http import Response
+
+from larbinpack.crawl.run import Run
+from larbinpack.job.tickets import current_ticket
+from larbinpack.outputs.base import Capture, Output
+from larbinpack.policy.page import Page
+from larbinpack.scrapy_ext.errors import Duplicate
+from larbinpack.scrapy_ext.messages import fetched_of
+
+# By the option that switches each on. They are imported only then, and written to in this order.
+OUTPUTS = {
+    "warc_dir": "warc:Warc",  # before any that waits, so that a duplicate finds its original
+    "specific": "numbered:SpecificSearch",
+    "save_dir": "numbered:SimpleSave",
+    "mirror_dir": "mirror:Mirror",
+    "size_stats": "sizes:Sizes",
+    "mongo_url": "mongo:Mongo",
+    "elastic_url": "elastic:Elastic",
+    "failures": "failures:Failures",  # after the databases, whose flush may refuse an item
+}
+
+
+class Outputs:
+    def __init__(self, crawler: Crawler, run: Run) -> None:
+        names = [name for option, name in OUTPUTS.items() if getattr(run.options, option)]
+        self._outputs: list[Output] = [
+            pkgutil.resolve_name(f"larbinpack.outputs.{name}")(run) for name in names
+        ]
+        self._supervisor, self._open = run.supervisor, list[Output]()
+        self._stored: WeakSet[Response] = WeakSet()
+        if names:
+            run.committer.flushes.append(self._flush)
+            crawler.signals.connect(self._opened, signals.spider_opened)
+            crawler.signals.connect(self._stay_open, signals.spider_idle)
+            crawler.signals.connect(self._closed, signals.spider_closed)
+        if set(names) - {OUTPUTS["failures"]}:
+            crawler.signals.connect(self._scraped, signals.item_scraped)
+            crawler.signals.connect(self._dropped, signals.item_dropped)
+
+    @contextmanager
+    def _stopping_on_error(self) -> Iterator[None]:
+        """Scrapy would only log the error, and the page would be acknowledged unwritten."""
+        try:
+            yield
+        except Exception as error:
+            self._supervisor.fail(error)
+
+    async def _opened(self) -> None:
+        with self._stopping_on_error():
+            for output in self._outputs:
+                await output.open()
+                self._open.append(output)
+
+    def _stay_open(self) -> None:
+        if any(output.is_busy for output in self._open):
+            raise DontCloseSpider
+
+    def _capture(self, page: Page | None, response: object) -> Capture | None:
+        """What an item came from, for the first of its items only."""
+        if isinstance(response, Response):
+            if response in self._stored:
+                return None
+            self._stored.add(response)
+        if page is not None:
+            return Capture.of(page.fetched, page.link) if page.fetched else None
+        return Capture.of(fetched_of(response), None) if isinstance(response, Response) else None
+
+    async def _scraped(self, item: Any, response: object) -> None:
+        if not self._supervisor.failure:
+            with self._stopping_on_error():
+                page = _page_of(item)
+                capture = self._capture(page, response)
+                url = page.link.url if page is not None and page.link else getattr(response, "url", "")
+                for output in self._open:
+                    if capture:
+                        await output.write_page(capture)
+                    await output.write_item(item, url)
+                if capture and page is not None:
+                    page.file = capture.file
+
+    async def _dropped(self, item: Any, response: object, exception: Exception) -> None:
+        if isinstance(exception, Duplicate) and isinstance(item, Page) and not self._supervisor.failure:
+            with self._stopping_on_error():
+                if capture := self._capture(item, response):
+                    for output in self._open:
+                        await output.write_duplicate(capture)
+
+    async def _flush(self) -> None:
+        with self._stopping_on_error():
+            for output in self._open:
+                await output.flush()
+
+    async def _closed(self) -> None:
+        outputs, self._open = self._open, []
+        for output in outputs:
+            with self._stopping_on_error():
+                await output.close()
+
+
+def _page_of(item: Any) -> Page | None:
+    ticket = current_ticket.get()
+    return item if isinstance(item, Page) and item.link else ticket.page if ticket else None

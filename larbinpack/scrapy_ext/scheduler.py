@@ -1,0 +1,170 @@
+"""Larbin's four queues as a Scrapy scheduler."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from contextvars import copy_context
+from typing import Self
+
+from scrapy import Request, Spider, signals
+from scrapy.core.scheduler import BaseScheduler
+from scrapy.crawler import Crawler
+from scrapy.dupefilters import BaseDupeFilter
+from scrapy.exceptions import DontCloseSpider
+from scrapy.utils.defer import deferred_from_coro
+from scrapy.utils.misc import build_from_crawler, load_object
+from twisted.internet.defer import Deferred
+
+from larbinpack.crawl.side_lanes import lane_until
+from larbinpack.errors import JobError
+from larbinpack.frontier.shard import Offer
+from larbinpack.job.tickets import current_ticket
+from larbinpack.job.timing import now
+from larbinpack.scrapy_ext import collector, hooks
+from larbinpack.scrapy_ext.acknowledging import Acknowledger
+from larbinpack.scrapy_ext.dupefilter import BitTableDupeFilter
+from larbinpack.scrapy_ext.feeds import Feeds
+from larbinpack.scrapy_ext.project import project_of
+from larbinpack.scrapy_ext.spider_state import SpiderState
+from larbinpack.seen.table import BitTable
+from larbinpack.urls.key import variant
+from larbinpack.urls.parse import host_of, split
+
+MOST_PRIORITY = 1 << 50
+
+
+class FourQueueScheduler(BaseScheduler):
+    """Hands out only requests whose host is due, and keeps each until its outcome is recorded."""
+
+    supports_skip_dupefilter_once = True
+    runs_larbin_job = True
+
+    def __init__(self, crawler: Crawler) -> None:
+        self.crawler, self._project = crawler, project_of(crawler)
+        self._run, self._counts = self._project.run, self._project.run.supervisor.counts
+        self.df: BaseDupeFilter = build_from_crawler(
+            load_object(crawler.settings["DUPEFILTER_CLASS"]), crawler
+        )
+        # Our own dupefilter's test is made by the shard's owner, who may be another worker.
+        self._tests_seen = type(self.df).request_seen is BitTableDupeFilter.request_seen
+        self._starts = _StartKeys()
+        self._restarts: set[asyncio.Task[None]] = set()
+        self._context = copy_context()
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def open(self, spider: Spider) -> Deferred[None] | None:
+        crawler, run = self.crawler, self._run
+        self.spider, self._acknowledger, self._feeds = spider, Acknowledger(crawler), Feeds(crawler)
+        if run.store.durable and not run.store.shared:
+            run.tables.before_commit.append(SpiderState(run, spider).save)
+        run.queue.on_reset.append(self._start_again)
+        crawler.signals.connect(self._opened, signals.spider_opened)
+        crawler.signals.connect(self._stay_open, signals.spider_idle)
+        collector.slow_down()
+        run.begin()
+        return self.df.open()
+
+    def _opened(self) -> None:
+        self._context = copy_context()  # in which a pipeline can await a Request
+
+    def close(self, reason: str) -> Deferred[None]:
+        async def end() -> None:
+            collector.restore()
+            await self._run.end(reason)
+            if closing := self.df.close(reason):
+                await closing.asFuture(asyncio.get_running_loop())
+
+        return deferred_from_coro(end())
+
+    def __len__(self) -> int:
+        return sum(sum(shard.lengths) for shard in self._run.queue.frontier.shards.values())
+
+    def enqueue_request(self, request: Request) -> bool:
+        """Queue a request. False means that it was seen before, and the engine drops it."""
+        run, ticket, home = self._run, current_ticket.get(), self._project.slot_of(request)
+        replaces = ticket if ticket and ticket.successor is request else None
+        key = None
+        if request.meta.pop("skip_dupefilter_once", False) or (replaces and self._comes_back(request)):
+            pass
+        elif request.dont_filter:
+            is_start = not ticket and request.meta.get("is_start_request")
+            if is_start and run.store.durable and not request.meta.get("larbin_every_run"):
+                key = self._starts.next_key(self._project.key_of(request))
+        elif self._tests_seen:
+            key = self._project.key_of(request)
+        elif self.df.request_seen(request):
+            return self._drop(request)
+        if key is not None and run.queue.has_seen(home, key):
+            return self._drop(request)
+        try:
+            record = self._project.records.encode(request)
+        except JobError as error:
+            run.supervisor.fail(error)
+            return False
+        urgent = replaces.entry.is_urgent if replaces else request.priority > 0
+        priority = max(-MOST_PRIORITY, min(request.priority, MOST_PRIORITY))
+        self._counts["scheduler/enqueued/memory" if record[:1] == b"R" else "scheduler/enqueued/disk"] += 1
+        lane = lane_until(home, now() + wait) if (wait := hooks.delay_left(request)) else home
+        return run.queue.offer(Offer(lane, key, record, priority, urgent))
+
+    def _has_seen(self, url: str) -> bool:
+        return self._run.queue.has_seen(host_of(split(url + "/")[0]), self._run.keys.of_url(url))
+
+    def _comes_back(self, request: Request) -> bool:
+        """Whether a redirect leads into its own chain, as a page does that sets a cookie first."""
+        key_of = self._run.keys.of_url
+        return key_of(request.url) in map(key_of, request.meta.get("redirect_urls", ()))
+
+    def _drop(self, request: Request) -> bool:
+        self.df.log(request, self.spider)
+        return False
+
+    def _start_again(self) -> None:
+        """The start requests may have been among what was forgotten."""
+
+        async def restart() -> None:
+            async for output in await self.crawler.engine.scraper.spidermw.process_start() or ():  # type: ignore[union-attr]
+                if isinstance(output, Request):
+                    self.crawler.engine.crawl(output)
+
+        if not self._run.supervisor.engine.is_closing():
+            self._starts = _StartKeys()
+            self._restarts.add(task := self._run.supervisor.spawn(restart(), self._context.copy()))
+            task.add_done_callback(self._restarts.discard)
+
+    def next_request(self) -> Request | None:
+        """A request whose host is due. On None the engine waits, and is woken when one is."""
+        if (ticket := self._context.run(self._run.next_request)) is None:
+            return None
+        self._counts[f"scheduler/dequeued/{'memory' if ticket.entry.record[:1] == b'R' else 'disk'}"] += 1
+        request: Request = ticket.target.subject
+        ticket.has_seen = self._has_seen if self._tests_seen else None
+        self._acknowledger.follow(ticket, request)
+        return request
+
+    def has_pending_requests(self) -> bool:
+        """False lets the engine close, though requests may be left on hosts that were set aside."""
+        return bool(self._restarts) or self._run.has_work()
+
+    def _stay_open(self) -> None:
+        if not self._run.may_end():
+            raise DontCloseSpider
+
+
+class _StartKeys:
+    """Keys for start requests that skip the dupefilter: the second equal one is another request."""
+
+    def __init__(self) -> None:
+        self._met = BitTable("starts", {}, 100_000)
+        self._repeats: Counter[int] = Counter()
+
+    def next_key(self, key: int) -> int:
+        if not self._met.add(first := variant(key, "start")):
+            self._repeats[key] += 1
+            return variant(first, self._repeats[key])
+        self._met.changes()  # nothing of this table is stored
+        return first

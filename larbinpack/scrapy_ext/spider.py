@@ -1,0 +1,103 @@
+"""The larbin spider: ``scrapy crawl larbin -a seeds=...``."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, Self
+
+from scrapy import Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+from scrapy.utils.misc import arg_to_iter
+
+from larbinpack.errors import FetchError, JobError
+from larbinpack.job.tickets import current_ticket
+from larbinpack.policy.link import NewLink
+from larbinpack.policy.page import Page
+from larbinpack.scrapy_ext.messages import fetched_of
+from larbinpack.scrapy_ext.project import project_of
+from larbinpack.urls.scope import IN_WORDS
+
+
+class LarbinSpider(Spider):
+    """Crawls from seeds and yields a Page for each page. Subclasses may override the five hooks."""
+
+    name = "larbin"
+    larbin_arguments: Mapping[str, Any] = {}  # as given with -a
+
+    def init_output(self) -> None:
+        """Called once, before the first request."""
+
+    def loaded(self, page: Page) -> Any:
+        """Called for each page. What it returns or yields takes the page's place; None keeps the page."""
+
+    def failure(self, error: FetchError) -> None:
+        """Called for each URL that was queued and gave no page."""
+
+    def output_stats(self) -> Mapping[str, Any] | str | None:
+        """Figures of your own, for the status page and the closing summary."""
+
+    def filter_link(self, link: NewLink) -> NewLink | str | None:
+        """Called for each new link in scope. Return it, changed or not, or another URL; None drops it."""
+        return link
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        spider = super().from_crawler(crawler, *args, **kwargs)
+        spider.larbin_arguments = kwargs
+        spider.connect_hooks()
+        return spider
+
+    def connect_hooks(self) -> None:
+        self.crawler.signals.connect(self._opened, signals.spider_opened)
+        self.crawler.signals.connect(self._closed, signals.spider_closed)
+
+    def check_seeds(self) -> None:
+        run = project_of(self.crawler).run
+        has_input = run.is_resumed or run.options.keep_open or run.options.since or run.store.read_input(1)
+        if not (
+            any(map(str.strip, run.options.seeds)) or has_input or type(self).start is not LarbinSpider.start
+        ):
+            waiting = ", or wait for some with -s LARBIN_KEEP_OPEN=1" if run.store.shared else ""
+            raise JobError(f"there are no seeds: give URLs or a file of them with -a seeds=...{waiting}")
+
+    def _opened(self) -> None:
+        run = project_of(self.crawler).run
+        run.history.on_failure.append(self._call_failure)
+        self.logger.info("Scope: %s", IN_WORDS[run.options.scope])
+        try:
+            self.init_output()
+        except Exception as error:
+            self.logger.exception("init_output failed")
+            run.supervisor.fail(JobError(f"init_output failed: {error!r}"))
+
+    async def start(self) -> AsyncIterator[Any]:
+        """Seeds go straight to the queue, as links do, so nothing is yielded."""
+        await project_of(self.crawler).run.queue_seeds()
+        return
+        yield
+
+    async def parse(self, response: Response, **kwargs: Any) -> Any:
+        """Links come here as pages, and only if the project has something that must see them."""
+        ticket, links = current_ticket.get(), project_of(self.crawler).run.links
+        assert ticket and links
+        if not ticket.target.is_link:  # a subclass has yielded a Request of its own
+            ticket.page = links.page_from(fetched_of(response), response.meta.get("depth", 0))
+            ticket.page.make_response = lambda fetched: fetched.response
+        page, output = ticket.page, self.loaded(ticket.page)
+        if inspect.iscoroutine(output):
+            output = await output
+        if inspect.isasyncgen(output):
+            return [item async for item in output]
+        return [page] if output is None else list(arg_to_iter(output))
+
+    def _call_failure(self, error: FetchError) -> None:
+        try:
+            self.failure(error)
+        except Exception:
+            self.logger.exception("The failure hook failed on %s", error.url)
+
+    def _closed(self) -> None:
+        if figures := self.output_stats():
+            self.logger.info("Output: %s", figures)

@@ -1,0 +1,85 @@
+"""Whether anything of the project must see the larbin spider's requests or responses.
+
+If nothing does, no Request or Response is built. Whatever is not known here to be idle counts as watching.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydispatch import dispatcher
+from scrapy import signals
+from scrapy.crawler import Crawler
+
+from larbinpack.scrapy_ext.settings import has_own, has_proxy, is_the_projects
+
+HANDLER = "larbinpack.scrapy_ext.handler.DownloadHandler"
+# The direct way sends the same headers and counts the same stats, and the core redirects and retries.
+_SAME_EITHER_WAY = {
+    "DefaultHeaders",
+    "UserAgent",
+    "HttpCompression",
+    "DownloaderStats",
+    "Robots",
+    "Politeness",
+}
+_IDLE = {
+    "DownloadTimeout",
+    "HttpAuth",
+    "HttpProxy",
+    "MetaRefresh",
+    "Offsite",
+    "Redirect",
+    "Retry",
+    "UriUserInfo",
+}
+_DOWNLOAD_SIGNALS = (
+    signals.request_scheduled,
+    signals.request_reached_downloader,
+    signals.headers_received,
+    signals.bytes_received,
+    signals.response_downloaded,
+    signals.request_left_downloader,
+    signals.response_received,
+)
+_IDLE_RECEIVERS = ("scrapy.extensions.corestats", "scrapy.downloadermiddlewares.offsite", "larbinpack.")
+
+
+def has_our_handler(crawler: Crawler) -> bool:
+    return all(
+        crawler.settings.getdict("DOWNLOAD_HANDLERS").get(scheme) == HANDLER for scheme in ("http", "https")
+    )
+
+
+def watches_downloads(crawler: Crawler) -> bool:
+    settings, downloader = crawler.settings, crawler.engine.downloader
+    if is_the_projects(type(downloader)) or has_own(settings, "DOWNLOADER_MIDDLEWARES"):
+        return True
+    names = {type(each).__name__.removesuffix("Middleware") for each in downloader.middleware.middlewares}
+    return bool(
+        not _SAME_EITHER_WAY - {"Robots", "HttpCompression"} <= names <= _SAME_EITHER_WAY | _IDLE
+        or not has_our_handler(crawler)
+        or has_proxy(settings)
+        or settings["HTTPAUTH_USER"]
+        or any(
+            getattr(crawler.spider, name, None)
+            for name in ("download_timeout", "http_user", "allowed_domains")
+        )
+        or is_the_projects(type(crawler.logformatter))
+        or any(
+            not each.__module__.startswith(_IDLE_RECEIVERS) for each in receivers(crawler, *_DOWNLOAD_SIGNALS)
+        )
+    )
+
+
+def watches_responses(crawler: Crawler) -> bool:
+    listening = receivers(crawler, signals.item_scraped, signals.item_dropped, signals.item_error)
+    spider: Any = crawler.spider
+    hooks = (spider.loaded, spider.parse, type(crawler.logformatter))
+    return has_own(crawler.settings, "SPIDER_MIDDLEWARES") or any(map(is_the_projects, (*hooks, *listening)))
+
+
+def receivers(crawler: Crawler, *of_signals: object) -> Iterator[Any]:
+    for signal in of_signals:
+        yield from dispatcher.liveReceivers(dispatcher.getAllReceivers(crawler, signal))

@@ -1,0 +1,23 @@
+"""The keys under which URLs enter the seen table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from larbinpack.seen.classic import url_code
+from larbinpack.urls.key import Spelling, canonical, hash128
+
+
+class Keys:
+    def __init__(
+        self, ignored_params: Iterable[str], *, is_classic: bool, custom: Callable[[str], int] | None = None
+    ) -> None:
+        """``custom`` is a project's own fingerprinter, which then decides what is equal."""
+        trimmer = Spelling(ignored_params)
+        self.spell: Callable[[str], str] = trimmer if ignored_params else canonical
+        self.of_url: Callable[[str], int] = url_code if is_classic else self._hashed
+        if custom:
+            self.of_url = lambda url: custom(trimmer.strip(url))
+
+    def _hashed(self, url: str) -> int:
+        return hash128(self.spell(url).encode())

@@ -1,1 +1,0 @@
-"""The larbin spider: seeds in, pages out."""

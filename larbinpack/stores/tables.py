@@ -1,0 +1,80 @@
+"""All that a job stores besides its queue and seen tables. Each row is JSON, under a key of text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypedDict, TypeVar
+
+V = TypeVar("V")
+
+
+@dataclass(frozen=True)
+class Table(Generic[V]):
+    name: str
+
+
+@dataclass(frozen=True)
+class Value(Generic[V]):
+    """One row about the job as a whole."""
+
+    key: str
+
+
+class Record(TypedDict, total=False):
+    """What became of a URL."""
+
+    link: str  # its record in the queue; a project's own request has a referrer instead
+    referrer: str | None
+    status: int | None
+    next: str  # where it redirects
+    reason: str  # why it gave no page
+    detail: str
+    body: str  # digests
+    text: str
+    etag: str
+    modified: str
+    gone: bool
+
+
+class StoredRobots(TypedDict, total=False):
+    rules: list[tuple[str, bool]]
+    delay: float
+    sitemaps: list[str]
+    expires: float
+    reach: int  # of the answer, which its sitemaps inherit
+
+
+class SeedRow(TypedDict):
+    id: str | None
+    input: str
+    url: str | None
+
+
+JOB = Table[Any]("job")
+HISTORY = Table[Record]("urls")  # by each URL's canonical spelling
+CHECKS = Table[Record]("checks")  # the same for URLs that the audit only checked
+INHERITED = Table[Record]("inherited")  # what an earlier job knew; it stands in for pages not reached
+ROBOTS = Table[StoredRobots]("robots")  # by origin
+SEED_ROWS = Table[SeedRow]("rows")  # by file and line
+SPENT_BUDGETS = Table[str]("stopped")  # by seed: the setting that ended its crawl
+LINKS = Table[dict[str, tuple[str, str, bool]]]("links")  # by page and target: text, kind, and "is a URL"
+SKETCHES = Table[str | None]("sketches")  # by URL
+BANDS = Table[str]("bands")  # the URL of the latest sketch that has each
+MIRROR_NAMES = Table[str]("mirror")  # the URL that has each file name
+WARC_ORIGINALS = Table[list[str]]("warc originals")  # by digest: URL, date and record id
+WARC_LENGTHS = Table[int]("warc lengths")  # by file: how much of it is whole records
+SIZES = Table[dict[str, int]]("sizes")  # by run
+STATUS = Table[Any]("status")  # by run
+
+FORMAT_VERSION = Value[int]("format")  # in Redis; SQLite has its user_version
+SHARD_STATE = Value[dict[str, Any]]("shard")  # in SQLite
+IDENTITY = Value[dict[str, str]]("identity")
+RULES = Value[dict[str, Any]]("rules")  # the settings that decide which links are followed
+HAS_HISTORY = Value[bool]("history")
+HAS_ANSWER = Value[bool]("answered")
+SEED_FAILURE = Value[str]("seed_failure")
+SEEDS = Value[list[tuple[str, str | None, str]]]("seeds")  # the first of them, with tag and root
+SEED_COUNT = Value[int]("seed_count")
+FEEDS = Value[Any]("feeds")
+SPIDER_STATE = Value[str]("spider.state")  # a pickle, in base64
+PAUSED = Value[list[str]]("paused")  # the workers that were there when the crawl was paused
