@@ -4,14 +4,17 @@ BIN := .venv/bin
 override SEEDS := $(value SEEDS)
 export SEEDS
 
-.PHONY: crawl test lint benchmark
+.PHONY: crawl test test-slow lint benchmark
 
 crawl: .venv/.for-crawling
 	@if [ -n "$$SEEDS" ]; then $(BIN)/scrapy crawl larbin -a "seeds=$$SEEDS" -O pages.jsonl $(ARGS); \
 	else $(BIN)/python practice.py -O pages.jsonl $(ARGS); fi
 
 test: .venv/.for-developing
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 4 -m 'not slow' $(ARGS)
+
+test-slow: .venv/.for-developing
+	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
 lint: .venv/.for-developing
 	$(BIN)/ruff check .

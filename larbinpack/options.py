@@ -18,7 +18,8 @@ DEFAULT_FIELDS = (
     "url", "redirects", "status", "content_type", "fetched_at", "depth",
     "referrer", "seed", "tag", "title", "noindex", "html",
 )  # fmt: skip
-PAGE_FIELDS = (*DEFAULT_FIELDS, "text", "markdown", "links", "headers")
+METADATA_FIELDS = ("description", "lang", "canonical", "author", "published", "modified", "jsonld")
+PAGE_FIELDS = (*DEFAULT_FIELDS, "text", "markdown", "links", "headers", *METADATA_FIELDS)
 BINARY_EXTENSIONS = """
     7z aac apk avi avif bin bmp bz2 class css deb dmg doc docx eot epub exe flac flv gif gz ico iso jar
     jpeg jpg js m4a m4v mkv mov mp3 mp4 mpeg mpg msi odp ods odt ogg otf pdf png ppt pptx ps rar rpm svg
@@ -105,6 +106,32 @@ def types_with_extensions(value: Any) -> dict[str, str]:
     return {text(kind).lower(): extension(suffix) for kind, suffix in pairs.items()}
 
 
+def verdicts(value: Any) -> tuple[str, ...]:
+    value = re.sub(r"not[ -]checked", "not_checked", value.lower()) if isinstance(value, str) else value
+    known = words(choice("broken", "suspect", "redirected", "not_checked", "not checked"))(value)
+    return tuple(verdict.replace("_", " ") for verdict in known)
+
+
+def names_with_selectors(value: Any) -> dict[str, Any]:
+    pairs = json.loads(value) if isinstance(value, str) else value
+    if not isinstance(pairs, Mapping):
+        raise ValueError('expected field names with their CSS selectors, such as {"price": ".price"}')
+    return dict(pairs)
+
+
+def header_lines(value: Any) -> tuple[tuple[str, str], ...]:
+    """``Name: value``, a line each; a list of those; or a dict, also as JSON."""
+    if isinstance(value, str):
+        value = json.loads(value) if value.lstrip().startswith(("{", "[")) else value.strip().splitlines()
+    lines = [f"{name}: {each}" for name, each in value.items()] if isinstance(value, Mapping) else value
+    found = [
+        re.fullmatch(r"\s*([\w!#$%&'*+.^`|~-]+)\s*:([^\r\n\0]*)", text(line), re.ASCII) for line in lines
+    ]
+    if not all(found):  # the message must not show a secret
+        raise ValueError("expected headers such as 'X-Token: secret'")
+    return tuple((match[1], match[2].strip()) for match in found if match)
+
+
 def option(parse: Parser, default: Any, meaning: str, *, argument: bool = False) -> Any:
     """Declare a setting. With ``argument``, ``-a name=...`` is shorthand for it."""
     return field(default=default, metadata={"parse": parse, "meaning": meaning, "argument": argument})
@@ -178,12 +205,35 @@ class Options:
     specific: Mapping[str, str] | None = option(
         types_with_extensions, None, "Content types to hunt for, each with its extension"
     )
+    documents: tuple[str, ...] = argument(words(choice("pdf")), (), "`pdf` follows PDFs and gives their text")
+    assets: bool = argument(flag, False, "Also store what pages need in order to be shown")
+
+    # Browsers and logins
+    render: str = argument(
+        choice("never", "auto", "always"), "never", "Use a browser: `never`, `auto` or `always`"
+    )
+    wait_for: str | None = argument(text, None, "CSS selector of what a rendered page must hold to be ready")
+    browser: str | None = option(text, None, "The Chromium to use; unset, the one on PATH or Playwright's")
+    tabs: int = option(number(int, 1, 64), 4, "Pages that the browser renders at once")
+    header: tuple[tuple[str, str], ...] = argument(
+        header_lines, (), "A header for the seeds' sites, as `Name: value`"
+    )
+    headers: tuple[tuple[str, str], ...] = option(header_lines, (), "Several of them, as a list or a dict")
+    cookies: str | None = argument(text, None, "A cookies.txt file for the seeds' sites")
 
     # What it writes
     fields: tuple[str, ...] = argument(words(choice(*PAGE_FIELDS)), DEFAULT_FIELDS, "The fields of `Page`")
     select: str | None = argument(text, None, "CSS selector of the content for `text` and `markdown`")
+    exclude: str | None = argument(text, None, "CSS selector of what to leave out of them")
+    extract: Mapping[str, Any] | None = argument(
+        names_with_selectors, None, "Further fields, each with its CSS selector, as JSON"
+    )
     since: str | None = argument(text, None, "An earlier job: write only what is new, changed or gone")
-    audit: str | None = argument(text, None, "Check every link, and write the report to this CSV file")
+    audit: str | None = argument(
+        text, None, "Check every link, and write the report to this CSV or HTML file"
+    )
+    ignore: re.Pattern[str] | None = argument(pattern(), None, "Targets that the audit leaves alone")
+    fail_on: tuple[str, ...] = argument(verdicts, (), "Verdicts of the audit that make the exit code 2")
     seed_report: str | None = argument(text, None, "CSV file with one row for each row of the seeds")
     failures: str | None = option(text, None, "JSON Lines file of failed URLs, with reason and referrer")
     history: bool = option(flag, True, "Keep each URL's outcome in the job, for `since` and `why`")
@@ -215,7 +265,7 @@ class Options:
         number(float), None, "Seconds between requests to one address; unset, an eighth of the host's delay"
     )
     max_wait: float = option(
-        number(float), 300.0, "A host that asks for a longer wait, in seconds, is set aside"
+        number(float), 300.0, "The longest wait, in seconds, for a host or for the network"
     )
     bandwidth: int = option(number(int), 0, "Bytes per second for this process; 0 is no limit")
 
@@ -230,6 +280,12 @@ class Options:
     # The frontier
     frontier: str = option(choice("local", "redis"), "local", "`local` (SQLite) or `redis`")
     job: str | None = option(text, None, "The crawl's name in Redis; unset, the spider's name")
+    shards: int | None = option(
+        number(int, 1, 4096), None, "Most workers that a new Redis job can use; unset, 64"
+    )
+    readers: int | None = option(
+        number(int, 0, 256), None, "Processes that read costly pages; unset, one for each core"
+    )
     ram_urls: int = option(number(int, 100), 100_000, "Queued requests held in RAM")
     keep_open: bool = option(flag, False, "Wait for more input when there is no work")
 
