@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import orjson
@@ -73,3 +76,21 @@ def _is_json(line: bytes) -> bool:
         return isinstance(orjson.loads(line), dict)
     except orjson.JSONDecodeError:
         return False
+
+
+async def sync(paths: Iterable[Path]) -> None:
+    """Return once the files, and their names in their folders, would survive a power cut."""
+    if files := list(paths):
+        await asyncio.to_thread(_sync, files)
+
+
+def _sync(files: list[Path]) -> None:
+    folders = {file.absolute().parent for file in files} if os.name == "posix" else set()
+    for path in (*files, *folders):
+        with suppress(FileNotFoundError):  # a hook has moved it
+            if path.is_file() or path.is_dir():  # not a pipe or a device
+                descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
