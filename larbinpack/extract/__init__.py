@@ -1,1 +1,5 @@
-"""Bytes in, values out: links, content, metadata and sitemaps. No Scrapy."""
+"""Bytes in, values out: links, content, metadata, sitemaps, PDFs and walls. No Scrapy."""
+
+
+class Unreadable(Exception):
+    """A document gives no text. The message says why."""

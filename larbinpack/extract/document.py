@@ -1,18 +1,39 @@
-"""Read from a body all that the crawl wants of it, and nothing else."""
+"""Read from a body all that the crawl wants of it, and nothing else.
+
+Modules that only some crawls need are imported where they are used: their parsers take long to load.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import frostwork
-from w3lib.encoding import html_to_unicode, http_content_type_encoding
+from frostwork.encoding import bom_encoding, decode
+from w3lib.encoding import http_content_type_encoding
 
-from larbinpack.extract import markup
+from larbinpack.extract import directives, markup, metadata, sparse, walls
+from larbinpack.extract.directives import Headers, header
 from larbinpack.urls.parse import Base, without_credentials
+
+if TYPE_CHECKING:
+    from larbinpack.extract.references import Reference
+    from larbinpack.extract.selectors import Selector
+    from larbinpack.seen.near import Sketch
 
 HTML_TYPES = ("text/html", "application/xhtml")
 TEXT_TYPES = ("text/", "application/json", "application/xml", "application/javascript")
+_TEXT_FIELDS = ("text", "markdown")
+
+# For each tag the scanner may search all open elements, so its worst time grows with tags * tags and
+# with tags * bytes. At these limits that is about half a second, and ordinary pages are below them.
+_QUICK_BYTES = 1_500_000
+_QUICK_TAGS = 25_000
+_QUICK_TAGS_TIMES_BYTES = 12e9
+_MOST_PASSES = 5
+_SHORTEST_TAG = len("<b>")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +43,19 @@ class Wanted:
     select: str | None = None
     anchor_texts: bool = False
     references: bool = False
+    exclude: str | None = None
+    selectors: tuple[Selector, ...] = ()  # from selectors.parse_selectors
+    documents: tuple[str, ...] = ()  # "pdf"
+    sketch: bool = False
+    as_target: bool = False  # ids and is_not_found, for the audit
+
+    @property
+    def needs_texts(self) -> bool:
+        return self.anchor_texts or "links" in self.fields
+
+    @property
+    def needs_content(self) -> bool:
+        return "text" in self.fields or "markdown" in self.fields
 
 
 @dataclass(slots=True)
@@ -31,49 +65,175 @@ class Document:
     base_url: str
     encoding: str | None = None  # None unless the body is text
     is_html: bool = False
+    is_pdf: bool = False  # and was read as one
     hrefs: list[str] = field(default_factory=list)
     texts: list[str] | None = None  # the anchor text of each href, if wanted
-    references: list[tuple[str, str, str]] = field(default_factory=list)  # kind, href and text, if wanted
+    references: list[Reference] = field(default_factory=list)  # if wanted
     directives: set[str] = field(default_factory=set)  # of meta robots and X-Robots-Tag
     refresh: tuple[float, str] | None = None  # the delay and the href
+    referrer_policy: str | None = None
+    no_referrer: frozenset[str] = frozenset()  # the hrefs of anchors that ask for no Referer
+    wall: str | None = None  # whose challenge this is; then no content is read
+    is_shell: bool = False
     fields: dict[str, Any] = field(default_factory=dict)  # of Page, but for html
+    select_matched: bool | None = None  # None unless ``select`` was tried
+    sketch: Sketch | None = None
+    ids: frozenset[str] = frozenset()
+    is_not_found: bool = False
+    cut: markup.Cut = field(default_factory=Counter)
 
     @property
     def base(self) -> Base:
         return Base(self.base_url, self.encoding or "utf-8")
 
 
-def read(url: str, headers: dict[bytes, list[bytes]], body: bytes, wanted: Wanted) -> Document:
-    kind = headers.get(b"Content-Type", [b""])[-1].decode("latin-1").lower()
-    document = Document(url, is_html=kind.startswith(HTML_TYPES) or not (kind or b"\0" in body[:1024]))
-    if document.is_html or kind.startswith(TEXT_TYPES) or "+xml" in kind:
-        document.encoding = frostwork.detect_encoding(body, http_content_type_encoding(kind), url=url).lower()
-    in_page: list[str] = []
-    if document.is_html:
-        texts = wanted.anchor_texts or "links" in wanted.fields
-        found = markup.scan(url, body, document.encoding, wanted.agents, texts, wanted.references)
-        document.base_url, document.hrefs, document.texts = found.base_url, found.hrefs, found.texts
-        document.references, document.refresh, in_page = found.references, found.refresh, found.directives
-        document.fields["title"] = found.title
-    document.directives = markup.robots_directives(headers.get(b"X-Robots-Tag", []), in_page, wanted.agents)
+def read(url: str, headers: Headers, body: bytes, wanted: Wanted) -> Document:
+    """Read the body of a successful response. Raise Unreadable for a PDF that gives no text."""
+    kind = _kind(headers, body, wanted)
+    document = Document(
+        url, is_html=kind == "html", is_pdf=kind == "pdf", wall=walls.in_headers(200, headers)
+    )
+    if kind == "html":
+        _read_page(document, url, headers, body, wanted)
+        return document
+    document.directives = directives.robots_directives(headers, [], wanted.agents)
+    document.referrer_policy = directives.referrer_policy(headers, [])
     if "links" in wanted.fields:
-        document.fields["links"] = _links(document)
-    if document.encoding and (names := {"text", "markdown"}.intersection(wanted.fields)):
-        document.fields |= _content(document, url, text_of(body, document.encoding), names, wanted.select)
+        document.fields["links"] = []
+    if kind == "pdf":
+        from larbinpack.extract import pdf
+
+        document.fields |= pdf.read(body, document.cut)
+    elif kind != "binary":
+        document.encoding = encoding = _encoding(url, headers, body)
+        if kind == "css" and wanted.references:
+            from larbinpack.extract import references
+
+            _keep_references(document, references.in_stylesheet(text_of(body, encoding)))
+        if wanted.needs_content:
+            document.fields |= dict.fromkeys(_TEXT_FIELDS, text_of(body, encoding))
+        document.refresh = directives.soonest_refresh(url, headers, None)
     return document
 
 
+def is_quick(headers: Headers, body: bytes, wanted: Wanted) -> bool:
+    """Whether ``read`` is sure to take little time and memory, whatever the markup."""
+    kind, size = _kind(headers, body, wanted), len(body)
+    if kind == "binary":
+        return True
+    if kind == "pdf" or size > _QUICK_BYTES:
+        return False
+    if wanted.references and size > _QUICK_BYTES / 5:  # styles are read token by token
+        return False
+    if kind != "html":
+        return True
+    if wanted.needs_content or wanted.selectors or wanted.sketch:  # a tree can be far larger than its page
+        return False
+    is_detailed = wanted.needs_texts or wanted.references or not metadata.FIELDS.isdisjoint(wanted.fields)
+    most = min(_QUICK_TAGS, _QUICK_TAGS_TIMES_BYTES / (size + 1))
+    if is_detailed or wanted.as_target:
+        most /= _MOST_PASSES
+    return size <= most * _SHORTEST_TAG or body.count(b"<") <= most
+
+
 def text_of(body: bytes, encoding: str) -> str:
-    return html_to_unicode(f"charset={encoding}", body)[1]
+    bom = bom_encoding(body)
+    return decode(body[bom[1] :], bom[0]) if bom else decode(body, encoding)
 
 
-def _content(document: Document, url: str, text: str, names: set[str], select: str | None) -> dict[str, str]:
-    if not document.is_html:
-        return dict.fromkeys(names, text)
-    from larbinpack.extract.content import Content  # its parser takes long to import
+def _kind(headers: Headers, body: bytes, wanted: Wanted) -> str:
+    content_type = header(headers, b"Content-Type").lower()
+    if "pdf" in wanted.documents:
+        is_labelled = "/pdf" in content_type or "/x-pdf" in content_type
+        if body.startswith(b"%PDF-") or (is_labelled and body[:1024].lstrip()[:1] != b"<"):
+            return "pdf"
+        if is_labelled:  # such as a login page in its place
+            return "html"
+    if content_type.startswith(HTML_TYPES) or not (content_type or b"\0" in body[:1024]):
+        return "html"
+    if content_type.startswith("text/css"):
+        return "css"
+    return "text" if content_type.startswith(TEXT_TYPES) or "+xml" in content_type else "binary"
 
-    content = Content(text, url, select)
-    return {name: getattr(content, name) for name in sorted(names, reverse=True)}
+
+_charset_in = lru_cache(maxsize=64)(http_content_type_encoding)
+
+
+def _encoding(url: str, headers: Headers, body: bytes) -> str:
+    return frostwork.detect_encoding(body, _charset_in(header(headers, b"Content-Type")), url=url).lower()
+
+
+def _read_page(document: Document, url: str, headers: Headers, body: bytes, wanted: Wanted) -> None:
+    document.encoding = encoding = _encoding(url, headers, body)
+    found = markup.scan(url, body, encoding, wanted.agents, wanted.needs_texts, document.cut)
+    document.base_url, document.hrefs, document.texts = found.base_url, found.hrefs, found.texts
+    document.directives = directives.robots_directives(headers, found.directives, wanted.agents)
+    document.refresh = directives.soonest_refresh(url, headers, found.refresh)
+    document.referrer_policy = directives.referrer_policy(headers, found.referrer_policies)
+    document.no_referrer = frozenset(found.no_referrer)
+    document.fields["title"] = found.title
+    if len(found.hrefs) <= sparse.MAX_LINKS and (
+        found.refresh or sparse.is_interactive(body) or walls.has_title_of_wall(found.title or "")
+    ):
+        _read_sparse_page(document, url, body, encoding)
+    if document.wall:
+        return
+
+    if "links" in wanted.fields:
+        document.fields["links"] = _links(document)
+    document.hrefs += found.alternates
+    if document.texts is not None:
+        document.texts += [""] * len(found.alternates)
+    if not metadata.FIELDS.isdisjoint(wanted.fields):
+        document.fields |= metadata.read(document.base, headers, body, encoding, document.cut)
+    if wanted.references:
+        from larbinpack.extract import references
+
+        _keep_references(document, references.in_page(body, encoding))
+    if wanted.as_target:
+        from larbinpack.extract import targets
+
+        document.ids, document.is_not_found = targets.read(body, encoding, found.title)
+    if wanted.needs_content or wanted.selectors or wanted.sketch:
+        is_xhtml = "xhtml" in header(headers, b"Content-Type").lower()
+        _read_tree(document, url, text_of(body, encoding), is_xhtml, wanted)
+
+
+def _read_sparse_page(document: Document, url: str, body: bytes, encoding: str) -> None:
+    if page := sparse.look_at(body, encoding):
+        document.wall = document.wall or walls.in_page(200, page)
+        if document.wall:
+            document.refresh = None
+        else:
+            document.refresh = document.refresh or sparse.forward_of(page, url, body, encoding)
+            document.is_shell = not document.refresh and sparse.is_shell(page)
+
+
+def _read_tree(document: Document, url: str, html: str, is_xhtml: bool, wanted: Wanted) -> None:
+    if wanted.needs_content:
+        from larbinpack.extract.content import Content
+
+        content = Content(html, url, wanted.select, wanted.exclude, xhtml=is_xhtml)
+        document.fields |= {name: getattr(content, name) for name in _TEXT_FIELDS if name in wanted.fields}
+        document.select_matched = content.matched if wanted.select else None
+    if wanted.selectors:
+        from larbinpack.extract.selectors import select
+
+        document.fields |= select(html, wanted.selectors)
+    if wanted.sketch:
+        from larbinpack.seen.near import Sketch
+
+        document.sketch = Sketch.of(html)
+
+
+def _keep_references(document: Document, references: list[Reference]) -> None:
+    if "base" in document.cut:
+        document.references = [each for each in references if markup.needs_no_base_path(each.href)]
+    else:
+        document.references = references[:]
+    del document.references[markup.MAX_LINKS :]
+    if lost := len(references) - len(document.references):
+        document.cut["references"] += lost
 
 
 def _links(document: Document) -> list[dict[str, str]]:

@@ -1,54 +1,71 @@
-"""Read from a page, in one pass and without building a tree, what a crawler needs of it."""
+"""Read from a page, in one pass and without building a tree, what every crawl needs of it."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import frostwork
 
-from larbinpack.urls.parse import normalize
+from larbinpack.urls.parse import normalize, split
 
-LINKS = {"a": "href", "area": "href", "frame": "src", "iframe": "src"}
-REFERENCES = {
-    "image": ("img", "src"),
-    "script": ("script", "src"),
-    "stylesheet": ("link[rel~=stylesheet i]", "href"),
-}
-_AGENT_PREFIX = re.compile(r"\s*([\w-]+)\s*:")
-_DIRECTIVES_WITH_VALUES = ("max-", "unavailable_after")
+MAX_BASE = 2083  # Scrapy's default for the length of a URL
+MAX_LINKS = 50_000
+MAX_ANCHOR_TEXT = 1000
+MAX_TITLE = 2000
+
+# What a template holds is not in the page, unless the template is a shadow root.
+TEMPLATE = "template:not([shadowrootmode])"
+_LINKS = (":is(a, area)::attr(href)", ":is(frame, iframe)::attr(src)")
+needs_no_base_path = re.compile(r"\s*(?:/|[a-z][a-z\d+.-]*:)", re.IGNORECASE).match
+
+T = TypeVar("T")
+Cut = Counter[str]  # how many of each thing were shortened or left out
 
 
 class Markup(NamedTuple):
     base_url: str
     title: str | None
-    hrefs: list[str]
+    hrefs: list[str]  # of anchors and frames
     texts: list[str] | None
-    references: list[tuple[str, str, str]]
+    alternates: list[str]  # the next page, and this one in other languages
+    no_referrer: list[str]
     directives: list[str]  # of <meta name="robots">
+    referrer_policies: list[str]
     refresh: tuple[float, str] | None
 
 
-def scan(
-    url: str, body: bytes, encoding: str | None, agents: frozenset[str], texts: bool, references: bool
-) -> Markup:
-    values, base_url, refresh = _scan(_plan(agents, texts, references), url, body, encoding)
-    anchor_texts = None
+def scan(url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bool, cut: Cut) -> Markup:
+    values, base_url, refresh = _scan(_plan(agents, texts), url, body, encoding)
+    hrefs, anchor_texts = without(values["hrefs"], values["inert_hrefs"]), None
+    alternates = values["alternates"][:MAX_LINKS]
     if texts:
-        anchors = [anchor for anchor in values["anchors"] if anchor["href"] is not None]
-        hrefs = [anchor["href"] for anchor in anchors] + values["frames"]
-        anchor_texts = [*map(_anchor_text, anchors), *("" for _ in values["frames"])]
-    else:
-        hrefs = values["hrefs"]
-    tags = [(kind, tag) for kind in REFERENCES for tag in values.get(kind, ()) if tag["href"]]
+        anchors = _anchors(body, encoding, values["deep_anchor"] is not None, cut)
+        anchors += [(href, "") for href in without(hrefs, [href for href, _ in anchors])]
+        hrefs, anchor_texts = [href for href, _ in anchors], [text for _, text in anchors]
+
+    has_long_base = len(base_url) > max(MAX_BASE, len(url))
+    if has_long_base:
+        cut["base"] += 1
+        base_url = split(base_url)[0] + "/" if base_url.index("/", 8) < MAX_BASE else url
+        alternates = list(filter(needs_no_base_path, alternates))
+    if has_long_base or len(hrefs) > MAX_LINKS:
+        kept = _places_kept(hrefs, has_long_base, cut)
+        hrefs = [hrefs[at] for at in kept]
+        anchor_texts = anchor_texts and [anchor_texts[at] for at in kept]
+
+    titles = without(values["titles"], values["inner_titles"])
     return Markup(
         base_url,
-        values["title"] and tidy(values["title"]),
+        shortened(titles[0], MAX_TITLE, cut, "titles") if titles else None,
         hrefs,
         anchor_texts,
-        [(kind, tag["href"], tidy(tag["alt"] or "")) for kind, tag in tags],
+        alternates,
+        values["no_referrer"],
         values["robots"],
+        values["referrer"],
         refresh and (refresh.delay, refresh.url),
     )
 
@@ -56,10 +73,37 @@ def scan(
 def anchors_on(
     url: str, html: bytes | str, encoding: str | None, *, details: bool
 ) -> tuple[str, list[str], list[dict[str, Any]]]:
-    """The base URL, the href of each a and area, and if asked for, the ``text`` and ``rel`` of each."""
+    """The base URL, the href of each a and area, and if asked for, the ``text`` and ``rel`` of each.
+
+    These are the links that Scrapy's LinkExtractor sees, so those in templates are among them.
+    """
     values, base_url, _ = _scan(_ANCHORS if details else _HREFS, url, html, encoding)
     anchors = [anchor for anchor in values.get("anchors", ()) if anchor["href"] is not None]
     return base_url, [anchor["href"] for anchor in anchors] if details else values["hrefs"], anchors
+
+
+def tidy(text: str) -> str:
+    return " ".join(text.split())
+
+
+def shortened(text: str, limit: int, cut: Cut, name: str) -> str:
+    text = tidy(text)
+    if len(text) > limit:
+        cut[name] += 1
+    return text[:limit]
+
+
+def without(values: list[T], unwanted: list[T]) -> list[T]:
+    """Take each unwanted value out once. The scanner has no selector for "not inside"."""
+    if not unwanted:
+        return values
+    left, kept = Counter(unwanted), []
+    for value in values:
+        if left.get(value):
+            left[value] -= 1
+        else:
+            kept.append(value)
+    return kept
 
 
 def _scan(
@@ -77,40 +121,53 @@ _ANCHORS = frostwork.Page().many(
 
 
 @cache
-def _plan(agents: frozenset[str], texts: bool, references: bool) -> frostwork.Page:
+def _plan(agents: frozenset[str], texts: bool) -> frostwork.Page:
     names = [name for name in ("robots", *sorted(agents)) if name.replace("-", "_").isidentifier()][:12]
-    plan = frostwork.Page().field("title", "title::text")
-    plan = plan.field_all("robots", ", ".join(f'meta[name="{name}" i]::attr(content)' for name in names))
+    named = ", ".join(f'[name="{name}" i]' for name in names)
+    columns = {
+        "hrefs": ", ".join(_LINKS),
+        "inert_hrefs": ", ".join(f"{TEMPLATE} {link}" for link in _LINKS),
+        "alternates": "link:is([rel~=next i], [hreflang][rel~=alternate i])"
+        ":not([type*=rss], [type*=atom])::attr(href)",
+        "no_referrer": "a:is([rel~=noreferrer i], [referrerpolicy=no-referrer i])::attr(href)",
+        "titles": "title::text",
+        "inner_titles": "svg title::text",
+        "robots": f"meta:is({named})::attr(content)",
+        "referrer": "meta[name=referrer i]::attr(content)",
+    }
+    plan = frostwork.Page()  # each selector adds about 2% to the scan, so they are merged with :is
+    for name, selector in columns.items():
+        plan.field_all(name, selector)
     if texts:
-        parts: Any = {"href": "::attr(href)", "text": ("::text", "join", ""), "alt": "::attr(alt)"}
-        plan = plan.many("anchors", ":is(a, area)", parts).field_all(
-            "frames", "frame::attr(src), iframe::attr(src)"
-        )
-    else:
-        plan = plan.field_all("hrefs", ", ".join(f"{tag}::attr({name})" for tag, name in LINKS.items()))
-    if references:
-        for kind, (selector, name) in REFERENCES.items():
-            plan = plan.many(kind, selector, {"href": f"::attr({name})", "alt": "::attr(alt)"})
+        plan.field("deep_anchor", "[href] [href] [href] [href]::attr(href)")
     return plan
 
 
-def _anchor_text(anchor: dict[str, Any]) -> str:
-    return tidy(anchor["text"]) or tidy(anchor["alt"] or "")
+def _anchors(body: bytes, encoding: str, are_unclosed: bool, cut: Cut) -> list[tuple[str, str]]:
+    def href_and_text(anchor: dict[str, Any]) -> tuple[str, str]:
+        text = anchor["text"].strip() or anchor["alt"] or ""
+        return anchor["href"], shortened(text, MAX_ANCHOR_TEXT, cut, "anchor_texts")
+
+    found = _anchor_plan(are_unclosed).extract(body, encoding).to_dict()
+    return without(list(map(href_and_text, found["all"])), list(map(href_and_text, found["inert"])))
 
 
-def tidy(text: str) -> str:
-    return " ".join(text.split())
+@cache
+def _anchor_plan(are_unclosed: bool) -> frostwork.Page:
+    parts: Any = {"href": "./@href", "text": ("::text", "join", ""), "alt": "::attr(alt)"}
+    if are_unclosed:  # each would hold the whole rest of the page
+        parts |= {"text": ("./text()", "join", ""), "alt": "./@alt"}
+    anchor = ":is(a, area)[href]"
+    return frostwork.Page().many("all", anchor, parts).many("inert", f"{TEMPLATE} {anchor}", parts)
 
 
-def robots_directives(in_headers: list[bytes], in_page: list[str], agents: frozenset[str]) -> set[str]:
-    """What meta robots and X-Robots-Tag say to us, with ``none`` spelled out."""
-    lines = list(in_page)
-    for value in in_headers:
-        line = value.decode("latin-1").lower()
-        addressee = _AGENT_PREFIX.match(line)
-        if not addressee or addressee[1].startswith(_DIRECTIVES_WITH_VALUES):
-            lines.append(line)
-        elif addressee[1] in agents:
-            lines.append(line[addressee.end() :])
-    words = {word for line in lines for word in re.split(r"[\s,;]+", re.sub(r":\s*", ":", line.lower()))}
-    return words | {"noindex", "nofollow"} if "none" in words else words
+def _places_kept(hrefs: list[str], has_long_base: bool, cut: Cut) -> list[int]:
+    """Where the first of each link stands, up to the limit. A long base makes relative links too long."""
+    firsts: dict[str, int] = {}
+    for at, href in enumerate(hrefs):
+        firsts.setdefault(href, at)
+    kept = [at for href, at in firsts.items() if not has_long_base or needs_no_base_path(href)]
+    del kept[MAX_LINKS:]
+    if len(kept) < len(firsts):
+        cut["links"] += len(firsts) - len(kept)
+    return kept

@@ -1,23 +1,51 @@
-"""Sitemaps in the forms that sitemaps.org allows: XML and its indexes, text, RSS, Atom, and gzip."""
+"""Sitemaps in the forms that sitemaps.org allows: XML and its indexes, text, RSS, Atom, and gzip.
+
+Many are not well-formed, and an XML parser that recovers from one fault drops the entities after it.
+So the few tags that matter are picked out of the text, and a fault costs no more than its own entry.
+"""
 
 from __future__ import annotations
 
+import gzip
 import re
 import zlib
 from collections.abc import Iterator
-from io import BytesIO
-from itertools import islice
-from typing import Any, NamedTuple
+from io import BytesIO, StringIO
+from typing import NamedTuple
 
-from lxml import etree
+import frostwork
+from frostwork.encoding import decode
 
 MAX_BYTES = 50 << 20
-MAX_URLS = 50_000
+MAX_URLS = 500_000  # ten times what the protocol allows
 MAX_NESTING = 3
+_HEAD = 1 << 16
+_GZIP = b"\x1f\x8b"
+
+_PREFIX = r"(?:[\w-]{1,30}:)?"
 _ROOT = re.compile(
-    rb"\s*(?:<[?!](?:[^>\[]|\[[^\]]*\])*>\s*)*<(?:[\w-]+:)?(?:urlset|sitemapindex|rss|feed|RDF)[\s>]"
+    rf"<!--.*?(?:-->|\Z)|<({_PREFIX}(?:urlset|sitemapindex|rss|feed|RDF|html))[\s>/]", re.DOTALL
 )
-_COMMENT = re.compile(rb"<!--.*?-->", re.DOTALL)
+_PROLOG = re.compile(r"(?:\s|<!--.*?-->|<[?!](?:[^>\[]|\[[^\]]*+\])*+>)*+", re.DOTALL)
+_CDATA = r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)"
+_TOKEN = re.compile(
+    rf"<!--.*?(?:-->|\Z)|{_CDATA}"
+    rf"|<(?P<end>/?)(?P<prefix>{_PREFIX})(?P<name>url|sitemap|item|entry|loc|link|guid)(?=[\s/>])"
+    r"(?P<attributes>[^<>]*+)>(?P<text>(?:[^<]++|<!\[CDATA\[.*?(?:\]\]>|\Z))*+)",
+    re.DOTALL | re.IGNORECASE,
+)
+_ESCAPED = re.compile(rf"{_CDATA}|&(amp|lt|gt|quot|apos|#\d{{1,7}}|#x[\da-fA-F]{{1,6}});", re.DOTALL)
+_ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
+_ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
+# Each kind of entry, with the tags that may give its address, best first.
+_ENTRIES = {"url": ("loc",), "sitemap": ("loc", "sitemap"), "item": ("link", "guid"), "entry": ("link",)}
+_is_url = re.compile(r"https?://", re.IGNORECASE).match
+
+
+class Sitemap(NamedTuple):
+    pages: list[str]  # as written, so perhaps relative
+    sitemaps: list[str]
+    problems: list[str]  # what was lost, or may have been
 
 
 class Listed(NamedTuple):
@@ -25,57 +53,135 @@ class Listed(NamedTuple):
     is_sitemap: bool
 
 
+def is_sitemap(body: bytes) -> bool:
+    """Whether a body that nobody called a sitemap is one. Quick on any body."""
+    head = _decoded(_unpacked(body[:_HEAD], _HEAD)[0])
+    root = _root(head)
+    if root is None:
+        return bool(_is_url(head))
+    prolog = _PROLOG.match(head)
+    is_first = prolog is not None and prolog.end() == root.start()
+    return is_first or body.startswith(_GZIP) or body[-100:].rstrip().endswith(f"</{root[1]}>".encode())
+
+
+def read(body: bytes) -> Sitemap | None:
+    """All that can be read of a sitemap; None for a web page or any other file."""
+    data, problems = _unpacked(body, MAX_BYTES)
+    text = _decoded(data)
+    del data
+    if root := _root(text[:_HEAD]):
+        entries = _in_xml(text, root.start(), is_feed=not root[1].endswith(("urlset", "sitemapindex")))
+        is_empty = re.match(r"[^<>]*/>", text[root.start() + 1 : _HEAD])
+        if not (problems or is_empty or f"</{root[1]}" in text):
+            problems.append("it ends too early")
+    elif text.startswith("<"):
+        return None
+    else:
+        entries = _in_text(text.rpartition("\n")[0] if problems else text)  # half a URL is another URL
+
+    sitemap = Sitemap([], [], problems)
+    unusable = over_limit = 0
+    for url, is_index_entry in entries:
+        if not url:
+            unusable += 1
+        elif len(sitemap.pages) + len(sitemap.sitemaps) == MAX_URLS:
+            over_limit += 1
+        else:
+            (sitemap.sitemaps if is_index_entry else sitemap.pages).append(url)
+    if not (root or sitemap.pages or problems):
+        return None
+    if unusable:
+        problems.append(f"{unusable:,} of its entries have no address")
+    if over_limit:
+        problems.append(f"{over_limit:,} URLs after the first {MAX_URLS:,} were left out")
+    return sitemap
+
+
 def unpack(body: bytes) -> bytes:
-    """The sitemap's own bytes, up to the protocol's limit."""
-    if body.startswith(b"\x1f\x8b"):
-        try:
-            body = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(body, MAX_BYTES)
-        except zlib.error:
-            return b""
-    return body[:MAX_BYTES].removeprefix(b"\xef\xbb\xbf").lstrip()
-
-
-def is_sitemap(data: bytes) -> bool:
-    return data.startswith((b"http://", b"https://")) or bool(_ROOT.match(_COMMENT.sub(b"", data[:8192])))
+    return _unpacked(body, MAX_BYTES)[0]
 
 
 def listed_in(data: bytes) -> Iterator[Listed]:
-    return islice(_xml(data) if data.startswith((b"<", b"\xff\xfe", b"\xfe\xff")) else _text(data), MAX_URLS)
+    if sitemap := read(data):
+        yield from (Listed(url, False) for url in sitemap.pages)
+        yield from (Listed(url, True) for url in sitemap.sitemaps)
 
 
-def _text(data: bytes) -> Iterator[Listed]:
-    for line in BytesIO(data):
-        if (url := line.decode(errors="replace").strip()).lower().startswith(("http://", "https://")):
-            yield Listed(url, False)
+def _unpacked(body: bytes, limit: int) -> tuple[bytes, list[str]]:
+    problems = []
+    for _ in range(2):  # a server may pack a packed file
+        if body.startswith(_GZIP):
+            unpacked = BytesIO()
+            try:
+                with gzip.open(BytesIO(body)) as file:
+                    while unpacked.tell() <= limit and (chunk := file.read1(8192)):
+                        unpacked.write(chunk)
+            except (OSError, EOFError, zlib.error) as error:
+                problems.append(f"its gzip is damaged ({error})")
+            body = unpacked.getvalue()
+    if len(body) > limit:
+        problems.append(f"only its first {limit >> 20} MB were read")
+    return body[:limit], problems
 
 
-def _xml(data: bytes) -> Iterator[Listed]:
-    tags = [f"{{*}}{name}" for name in ("url", "sitemap", "item", "entry")]
-    # A bare & is the commonest fault in sitemaps. Escaping it also leaves no entity to expand.
-    if data.startswith(b"<"):
-        data = re.sub(
-            rb"(<!\[CDATA\[.*?(?:\]\]>|\Z))|&(?!amp;|lt;|gt;|quot;|apos;|#)", _escaped, data, flags=re.DOTALL
-        )
-    try:
-        for _, element in etree.iterparse(BytesIO(data), tag=tags, recover=True, resolve_entities=False):
-            kind = etree.QName(element).localname
-            if url := _location(element, kind):
-                yield Listed(url, kind == "sitemap")
-            element.clear()
-    except etree.XMLSyntaxError:
-        return
+def _decoded(data: bytes) -> str:
+    encoding = frostwork.detect_encoding(data[:_HEAD].rpartition(b"/")[0] or data[:_HEAD])
+    return decode(data, encoding).lstrip("\ufeff \t\r\n")
 
 
-def _escaped(found: re.Match[bytes]) -> bytes:
-    return found[1] or b"&amp;"
+def _root(head: str) -> re.Match[str] | None:
+    root = next((found for found in _ROOT.finditer(head) if found[1]), None)
+    return None if root is None or root[1] == "html" else root
 
 
-def _location(element: Any, kind: str) -> str:
+def _in_text(text: str) -> Iterator[tuple[str, bool]]:
+    for line in StringIO(text, newline=None):
+        if (url := line.strip()) and not url.startswith("#"):
+            yield url if _is_url(url) else "", False
+
+
+def _in_xml(text: str, start: int, *, is_feed: bool) -> Iterator[tuple[str, bool]]:
+    """The address of each entry, empty if it has none, and whether it is that of a sitemap."""
+    kinds = ("item", "entry") if is_feed else ("url", "sitemap")
+    kind = prefix = ""
+    found: dict[str, str] = {}
+    for tag in _TOKEN.finditer(text, start):
+        name = (tag["name"] or "").lower()
+        if name in kinds and (not kind or tag["prefix"] == prefix):
+            if kind:
+                yield _best(kind, found), kind == "sitemap"
+            kind, prefix, found = "" if tag["end"] else name, tag["prefix"], {}
+        if not name or tag["end"] or tag.end() == len(text):  # the last may be cut short
+            continue
+        if kind and tag["prefix"] in (prefix, ""):  # not image:loc
+            if address := _address(tag, kind):
+                found.setdefault(name, address)
+        elif name == "loc" and not (kind or is_feed or tag["prefix"]):
+            yield _address(tag, "url"), False
+    if kind:
+        yield _best(kind, found), kind == "sitemap"
+
+
+def _best(kind: str, found: dict[str, str]) -> str:
+    return next((found[name] for name in _ENTRIES[kind] if name in found), "")
+
+
+def _address(tag: re.Match[str], kind: str) -> str:
+    text = tag["text"]
     if kind == "entry":
-        links = (link for link in element.iterfind("{*}link") if link.get("rel", "alternate") == "alternate")
-        return next((link.get("href", "") for link in links), "").strip()
-    if kind == "item":
-        texts = [child.text or "" for name in ("link", "guid") for child in element.iterfind(f"{{*}}{name}")]
-        return next((text.strip() for text in texts if text.strip().startswith(("http", "/"))), "")
-    own_text = element.text if kind == "sitemap" else ""  # RSS has a <url> too, for its logo
-    return str(element.findtext("{*}loc") or own_text or "").strip()
+        attributes = {
+            name: double or single for name, double, single in _ATTRIBUTE.findall(tag["attributes"])
+        }
+        text = attributes.get("href", "") if attributes.get("rel", "alternate") == "alternate" else ""
+    address = _ESCAPED.sub(_unescaped, text).strip()
+    return "" if kind == "item" and not address.startswith(("http", "/")) else address
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    """Only XML's own entities: a bare ``&copy=1`` in a query is common, and means what it says."""
+    if found[2] is None:
+        return found[1]
+    if found[2] in _ENTITIES:
+        return _ENTITIES[found[2]]
+    code = int(found[2][2:], 16) if found[2][1] == "x" else int(found[2][1:])
+    return chr(code) if code < 0xD800 or 0xDFFF < code <= 0x10FFFF else "\ufffd"

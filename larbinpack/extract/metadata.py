@@ -1,0 +1,164 @@
+"""What a page says about itself, in meta tags, Open Graph and JSON-LD."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from html import unescape
+from typing import Any
+
+import frostwork
+import orjson
+
+from larbinpack.extract.directives import Headers, header
+from larbinpack.extract.markup import Cut, tidy
+from larbinpack.urls.parse import Base
+
+FIELDS = frozenset({"description", "lang", "canonical", "author", "published", "modified", "jsonld"})
+_MAX_NODES = 1000  # of JSON-LD that are searched for the other fields
+
+# The names of the meta tags that give each field, best first.
+_META_NAMES = {
+    "description": ("description", "og:description", "twitter:description", "dc.description"),
+    "lang": ("content-language", "dc.language", "og:locale"),
+    "canonical": ("og:url",),
+    "author": ("author", "citation_author", "dc.creator", "dcterms.creator", "article:author"),
+    "published": (
+        "article:published_time",
+        "datepublished",
+        "citation_publication_date",
+        "citation_date",
+        "dcterms.issued",
+        "dc.date.issued",
+        "dcterms.created",
+        "dc.date",
+        "pubdate",
+        "date",
+    ),
+    "modified": ("article:modified_time", "og:updated_time", "datemodified", "dcterms.modified"),
+}
+# JSON-LD about these is not about the page that carries it.
+_OTHER_THINGS = re.compile("Organization|WebSite|Person|Breadcrumb|ImageObject|Comment|Navigation")
+_CANONICAL_HEADER = re.compile(r'<([^<>]*)>[^,<]*?;\s*rel="?canonical\b', re.IGNORECASE)
+_WRAPPING = re.compile(
+    r"\A(?:<!--|(?://|/\*)? ?<!\[CDATA\[ ?(?:\*/)?)|(?:-->|(?://|/\*)? ?\]\]> ?(?:\*/)?|;)\Z"
+)
+_is_iso_date = re.compile(r"(?!000)\d{4}-\d\d-\d\d").match
+
+Node = dict[str, Any]
+
+
+def read(base: Base, headers: Headers, body: bytes, encoding: str, cut: Cut) -> dict[str, Any]:
+    found = _plan().extract(body, encoding).to_dict()
+    tags: dict[str, list[str]] = {}
+    for tag in found["meta"]:
+        if content := tidy(tag.pop("content") or ""):
+            for name in {name.strip().lower() for name in tag.values() if name}:
+                tags.setdefault(name, []).append(content)
+    meta = {field: [tags[name][0] for name in names if name in tags] for field, names in _META_NAMES.items()}
+    blocks = _json_ld(found["jsonld"], cut)
+    nodes = _nodes(blocks)
+    own = [node for node in nodes if not _OTHER_THINGS.search(str(node.get("@type")))]
+    own.sort(key=lambda node: not re.search("Article|Posting|Recipe", str(node.get("@type"))))
+
+    def stated(key: str) -> list[str]:
+        return [_text(node.get(key)) for node in own]
+
+    in_header = _CANONICAL_HEADER.findall(b",".join(headers.get(b"Link", ())).decode("latin-1"))
+    canonical = _first([*map(str.strip, found["canonical"]), *in_header, *meta["canonical"]])
+    lang = _first([*map(tidy, found["lang"]), *meta["lang"], header(headers, b"Content-Language")])
+    return {
+        "description": _first([*meta["description"], *stated("description")]),
+        "lang": lang and lang.partition(",")[0].strip().replace("_", "-"),
+        "canonical": canonical and base.resolve(canonical),
+        "author": _first([*_authors(own, nodes), *(_names(tags.get(n, ())) for n in _META_NAMES["author"])]),
+        "published": _date([*stated("datePublished"), *meta["published"], *found["published"]]),
+        "modified": _date([*stated("dateModified"), *meta["modified"], *found["modified"]]),
+        "jsonld": blocks,
+    }
+
+
+@cache
+def _plan() -> frostwork.Page:
+    attributes = ("name", "property", "itemprop", "http-equiv", "content")
+    return (
+        frostwork.Page()
+        .many("meta", "meta[content]", {name: f"::attr({name})" for name in attributes})
+        .field_all("jsonld", 'script[type*="ld+json" i]::text')
+        .field_all("canonical", "link[rel~=canonical i]::attr(href)")
+        .field_all("lang", r"html::attr(lang), html::attr(xml\:lang)")
+        .field_all("published", "time[itemprop~=datePublished]::attr(datetime)")
+        .field_all("modified", "time[itemprop~=dateModified]::attr(datetime)")
+    )
+
+
+def _json_ld(scripts: list[str], cut: Cut) -> list[Node]:
+    blocks: list[Node] = []
+    for script in scripts:
+        # Raw line breaks in strings are the commonest fault.
+        if text := _WRAPPING.sub("", re.sub(r"[\x00-\x1f]", " ", script).strip()):
+            try:
+                value = orjson.loads(text)
+                orjson.dumps([[value]])  # refuses what is nested too deeply to be written
+            except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+                cut["jsonld"] += 1
+            else:
+                blocks += _objects(value)
+    return blocks
+
+
+def _nodes(blocks: list[Node]) -> list[Node]:
+    nodes = [node for block in blocks[:_MAX_NODES] for node in (block, *_objects(block.get("@graph")))]
+    del nodes[_MAX_NODES:]
+    return nodes + [entity for node in nodes for entity in _objects(node.get("mainEntity"))[:1]]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _objects(value: Any) -> list[Node]:
+    return [each for each in _listed(value) if isinstance(each, dict)]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list) and value:
+        value = value[0]
+    if isinstance(value, dict):
+        value = value.get("@value")
+    if not isinstance(value, str):
+        return ""
+    return tidy(value if re.search(r"&#\d{9}", value) else unescape(value))  # it raises on huge numbers
+
+
+def _authors(own: list[Node], nodes: list[Node]) -> list[str]:
+    """The authors of the first node that has any. They may be given by reference."""
+    known = {str(node["@id"]): _text(node["name"]) for node in nodes if "@id" in node and "name" in node}
+
+    def name_of(author: Any) -> str:
+        if isinstance(author, dict):
+            return _text(author.get("name")) or known.get(str(author.get("@id")), "")
+        return _text(author)
+
+    authors: Any = next((node["author"] for node in own if node.get("author")), [])
+    return [_names(map(name_of, _listed(authors)[:_MAX_NODES]))]
+
+
+def _names(names: Iterable[str]) -> str:
+    """Open Graph gives the address of a profile instead."""
+    return ", ".join(
+        name for name in dict.fromkeys(names) if name and not name.startswith(("http:", "https:"))
+    )
+
+
+def _date(candidates: list[str]) -> str | None:
+    """As the page writes it, in ISO 8601 if it has that anywhere."""
+    dates = [
+        tidy(date) for date in candidates if re.search(r"[12]\d{3}", date) and not date.startswith("000")
+    ]
+    return _first([*filter(_is_iso_date, dates), *dates])
+
+
+def _first(values: Iterable[str]) -> str | None:
+    return next(filter(None, values), None)

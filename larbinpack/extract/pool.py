@@ -1,0 +1,144 @@
+"""Read costly bodies in other processes, where they can be timed, capped and killed.
+
+Each process has a thread that waits on its pipes, which works on every platform and event loop.
+Both start when a call finds no other idle.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from larbinpack.errors import FetchError, JobError, Reason
+from larbinpack.extract import Unreadable, document
+from larbinpack.extract.directives import Headers
+from larbinpack.extract.document import Document, Wanted
+from larbinpack.extract.reader import READY, Ending, send
+
+# What one call may use, and how much more for each megabyte that it is given.
+SECONDS, SECONDS_PER_MB = 20.0, 1.0
+MEGABYTES, MEGABYTES_PER_MB = 512, 32
+_LARGEST_DEFAULT_SIZE = 8  # one crawl cannot feed more
+# Unlike multiprocessing, this imports neither the user's __main__ nor Scrapy.
+_PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from larbinpack.extract.reader import main; main()"
+
+T = TypeVar("T")
+
+
+class ReaderError(Exception):
+    """A call raised in a reader process. The message is its traceback."""
+
+
+def default_size() -> int:
+    """One for each core, and at least two, so that one costly page holds up no other."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(max(cores or 1, 2), _LARGEST_DEFAULT_SIZE)
+
+
+class Readers:
+    """Up to ``size`` processes. With 0, everything is read in this one, without limits."""
+
+    def __init__(
+        self, size: int | None = None, *, seconds: float = SECONDS, megabytes: int = MEGABYTES
+    ) -> None:
+        size = default_size() if size is None else size
+        self._seconds, self._megabytes = seconds, megabytes
+        self._threads = ThreadPoolExecutor(size, "larbin-reader") if size else None
+        self._processes: dict[int, subprocess.Popen[bytes]] = {}  # by thread
+        self._lock = threading.Lock()
+        self._is_closed = False
+
+    async def read(self, url: str, headers: Headers, body: bytes, wanted: Wanted) -> Document:
+        if document.is_quick(headers, body, wanted):
+            return document.read(url, headers, body, wanted)
+        return await self.run(document.read, url, dict(headers), body, wanted)
+
+    async def run(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a module's function in a reader. Raise FetchError if it passes a limit."""
+        try:
+            if self._threads is None:
+                return function(*args)
+            result: T = await asyncio.wrap_future(self._threads.submit(self._call, function, args))
+        except Unreadable as error:
+            raise FetchError(Reason.BAD_DOCUMENT, str(error)) from None
+        return result
+
+    def close(self) -> None:
+        """End the processes at once. Calls under way are cancelled."""
+        with self._lock:
+            self._is_closed = True
+            for process in self._processes.values():
+                process.kill()
+        if self._threads:
+            self._threads.shutdown(cancel_futures=True)
+        for thread in list(self._processes):
+            self._end(thread)
+
+    def _call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        call = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
+        seconds = self._seconds + SECONDS_PER_MB * (len(call) >> 20)
+        megabytes = self._megabytes + MEGABYTES_PER_MB * (len(call) >> 20)
+        for _ in range(2):  # the first process may be killed for a reason that is not this call
+            process = self._own_process()
+            assert process.stdin and process.stdout
+            try:
+                send(process.stdin, (call, seconds, megabytes << 20))
+                ending, value = pickle.load(process.stdout)
+            except (OSError, EOFError, pickle.UnpicklingError):
+                code = self._end(threading.get_ident())
+                if sys.platform != "win32" and code == -signal.SIGPROF:
+                    raise FetchError(Reason.TOO_COSTLY, f"reading it takes over {seconds:g} s") from None
+                continue
+            if ending is Ending.RETURNED:
+                return value
+            if ending is Ending.UNREADABLE:
+                raise Unreadable(value)
+            if ending is Ending.RAISED:
+                raise ReaderError(value)
+            self._end(threading.get_ident())  # to give its memory back
+        if self._is_closed:
+            raise CancelledError
+        raise FetchError(Reason.TOO_COSTLY, f"reading it takes over {megabytes} MB, or crashes the parser")
+
+    def _own_process(self) -> subprocess.Popen[bytes]:
+        thread = threading.get_ident()
+        with self._lock:
+            if self._is_closed:
+                raise CancelledError
+            if thread in self._processes:
+                return self._processes[thread]
+            try:
+                process = self._processes[thread] = subprocess.Popen(
+                    [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
+                    bufsize=1 << 16,
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    start_new_session=True,  # out of reach of Ctrl-C, even while it starts
+                )
+            except OSError as error:
+                raise JobError(f"cannot start a reader process: {error}") from None
+        assert process.stdout
+        if not any(line.endswith(READY) for line in process.stdout):
+            code = self._end(thread)
+            raise (
+                CancelledError
+                if self._is_closed
+                else JobError(f"a reader process ended at its start ({code})")
+            )
+        return process
+
+    def _end(self, thread: int) -> int:
+        with self._lock:
+            process = self._processes.pop(thread)
+        with suppress(OSError), process:  # leaving closes its pipes and waits for it
+            process.kill()
+        return process.wait()

@@ -1,0 +1,81 @@
+"""A reader process: it makes the calls that come on standard input, each within limits.
+
+A native parser cannot be interrupted, so the system enforces the limits, by ending the process.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import pickle
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from enum import Enum
+from typing import IO, Any
+
+from larbinpack.extract import Unreadable
+
+READY = b"larbinpack reader ready\n"
+_PR_SET_PDEATHSIG = 1
+
+
+class Ending(Enum):
+    RETURNED = "returned"
+    UNREADABLE = "unreadable"
+    OUT_OF_MEMORY = "out of memory"
+    RAISED = "raised"
+
+
+def send(pipe: IO[bytes], message: Any) -> None:
+    pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+    pipe.flush()
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the crawl decides when to stop
+    _die_with_parent()
+    calls, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    silence = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(silence, 1)
+    os.dup2(silence, 2)
+    answers.write(READY)
+    answers.flush()
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            send(answers, _answer(*pickle.load(calls)))
+
+
+def _answer(call: bytes, seconds: float, memory: int) -> tuple[Ending, Any]:
+    _limit(seconds, memory)
+    try:
+        function, args = pickle.loads(call)
+        return Ending.RETURNED, function(*args)
+    except Unreadable as error:
+        return Ending.UNREADABLE, str(error)
+    except (MemoryError, RecursionError):
+        return Ending.OUT_OF_MEMORY, None
+    except Exception:
+        return Ending.RAISED, traceback.format_exc()
+
+
+def _limit(seconds: float, memory: int) -> None:
+    if sys.platform == "win32":
+        faulthandler.dump_traceback_later(seconds * 10, exit=True)  # it has no timer for CPU time
+    else:
+        import resource
+
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(ValueError, OSError):  # macOS has no such limit, and the user's may be lower
+            resource.setrlimit(resource.RLIMIT_AS, (memory, resource.getrlimit(resource.RLIMIT_AS)[1]))
+
+
+def _die_with_parent() -> None:
+    """Elsewhere an idle reader ends with its input, and a busy one at its time limit."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,0 +1,123 @@
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from larbinpack.errors import FetchError, Reason
+from larbinpack.extract import sitemaps
+from larbinpack.extract.document import Wanted
+from larbinpack.extract.pool import ReaderError, Readers
+from tests.support.pdfs import encrypted, pdf
+
+HTML, PDF = {b"Content-Type": [b"text/html"]}, {b"Content-Type": [b"application/pdf"]}
+STRAY_END_TAGS = b"<b>" * 150_000 + b"</i>" * 125_000
+
+
+def wait(coroutine):
+    with ThreadPoolExecutor(1) as thread:  # this one's loop belongs to the reactor
+        return thread.submit(asyncio.run, coroutine).result()
+
+
+@pytest.fixture
+def readers():
+    made = Readers(1, seconds=1)
+    yield made
+    made.close()
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    except OSError:
+        return False
+
+
+def test_a_plain_page_starts_no_process(readers, monkeypatch):
+    monkeypatch.setattr(subprocess, "Popen", None)
+    assert wait(readers.read("http://a.test/", HTML, b"<a href=x>", Wanted())).hrefs == ["x"]
+
+
+def test_a_reader_is_light_lasting_and_deaf_to_ctrl_c(readers):
+    found = wait(readers.read("http://a.test/", HTML, b"<h1>Dial</h1>", Wanted(("markdown",), sketch=True)))
+    assert found.fields["markdown"] == "# Dial"
+    assert wait(readers.run(sitemaps.read, b"http://a.test/")).pages == ["http://a.test/"]
+    assert not {"scrapy", "twisted"} & wait(readers.run(eval, "set(__import__('sys').modules)"))
+    pid = wait(readers.run(os.getpid))
+    os.kill(pid, signal.SIGINT)
+    wait(readers.run(print, "not an answer"))
+    with pytest.raises(ReaderError, match="ValueError"):
+        wait(readers.run(int, "x"))
+    assert wait(readers.run(os.getpid)) == pid != os.getpid()
+    readers.close()
+    assert not is_running(pid)
+
+
+def test_limits_cost_only_the_call_that_passes_them(readers):
+    with pytest.raises(FetchError, match=r"too_costly: .* 1 s"):
+        wait(readers.read("http://a.test/", HTML, STRAY_END_TAGS, Wanted()))
+    with pytest.raises(FetchError, match=r"too_costly: .* 512 MB"):
+        wait(readers.run(bytes, 5 << 30))
+    with pytest.raises(FetchError, match=r"too_costly: .* crashes"):
+        wait(readers.run(os.abort))
+    wait(readers.run(time.sleep, 1.2))  # waiting for a busy machine is not charged
+
+
+def test_a_reader_that_was_killed_is_replaced(readers):
+    os.kill(wait(readers.run(os.getpid)), signal.SIGKILL)
+    assert wait(readers.run(len, "abc")) == 3
+
+
+def test_closing_cancels_a_call_and_fails_no_page(readers):
+    async def close_during_a_call():
+        await readers.run(os.getpid)
+        call = asyncio.ensure_future(readers.run(time.sleep, 60))
+        await asyncio.sleep(0.1)
+        readers.close()
+        return await asyncio.gather(call, return_exceptions=True)
+
+    assert isinstance(wait(close_during_a_call())[0], asyncio.CancelledError)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it ends at its time limit")
+def test_a_busy_reader_dies_with_a_crawl_that_is_killed(tmp_path):
+    (script := tmp_path / "unguarded.py").write_text(
+        "import asyncio, os, time\n"
+        "from larbinpack.extract.pool import Readers\n"
+        "readers = Readers(1)\n"
+        "print(asyncio.run(readers.run(os.getpid)), flush=True)\n"
+        "asyncio.run(readers.run(time.sleep, 60))\n"
+    )
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE) as crawl:
+        pid = int(crawl.stdout.readline())
+        time.sleep(0.3)
+        assert is_running(pid)
+        crawl.kill()
+    deadline = time.monotonic() + 10
+    while is_running(pid):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_pdfs(readers):
+    def read(body):
+        return wait(readers.read("http://a.test/", PDF, body, Wanted(("markdown",), documents=("pdf",))))
+
+    lines = [(24, 700, "Barometers"), (10, 660, "It is cleaned and re-"), (10, 648, "paired by hand")]
+    lines += [(10, 636, "2*3 days."), (10, 600, "- Dials"), (10, 588, "- Cases")]
+    found = read(pdf(lines, []))
+    assert found.fields == {
+        "title": "Barometers",
+        "text": "Barometers\n\nIt is cleaned and repaired by hand 2*3 days.\n\n- Dials\n\n- Cases",
+        "markdown": "# Barometers\n\nIt is cleaned and repaired by hand 2\\*3 days.\n\n- Dials\n\n- Cases",
+    }
+    assert found.cut == {"pdf_pages_without_text": 1}
+    for body, why in [(pdf([]), "scanned"), (encrypted(lines), "encrypted"), (b"%PDF-1.4 no", "broken")]:
+        with pytest.raises(FetchError, match=why) as caught:
+            read(body)
+        assert caught.value.reason is Reason.BAD_DOCUMENT
