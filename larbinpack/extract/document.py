@@ -88,7 +88,7 @@ class Document:
 
 
 def read(url: str, headers: Headers, body: bytes, wanted: Wanted) -> Document:
-    """Read the body of a successful response. Raise Unreadable for a PDF that gives no text."""
+    """Read the body of a successful response. Raise FetchError for a PDF that gives no text."""
     kind = _kind(headers, body, wanted)
     document = Document(
         url, is_html=kind == "html", is_pdf=kind == "pdf", wall=walls.in_headers(200, headers)
@@ -213,9 +213,8 @@ def _read_tree(document: Document, url: str, html: str, is_xhtml: bool, wanted: 
     if wanted.needs_content:
         from larbinpack.extract.content import Content
 
-        content = Content(html, url, wanted.select, wanted.exclude, xhtml=is_xhtml)
+        content = Content(html, url, wanted.select)
         document.fields |= {name: getattr(content, name) for name in _TEXT_FIELDS if name in wanted.fields}
-        document.select_matched = content.matched if wanted.select else None
     if wanted.selectors:
         from larbinpack.extract.selectors import select
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pypdfium2
 from pypdfium2 import raw
 
-from larbinpack.extract import Unreadable
+from larbinpack.errors import FetchError, Reason
 from larbinpack.extract.markup import MAX_TITLE, Cut, shortened, tidy
 
 _HEADING_SIZE = 1.15  # times that of the body text
@@ -39,10 +39,12 @@ def read(body: bytes, cut: Cut) -> dict[str, str | None]:
             pages = [_blocks_on(page) for page in document]
     except pypdfium2.PdfiumError as error:
         is_locked = error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY)
-        raise Unreadable("the PDF is encrypted" if is_locked else "the PDF is broken") from None
+        raise FetchError(
+            Reason.BAD_DOCUMENT, "the PDF is encrypted" if is_locked else "the PDF is broken"
+        ) from None
     blocks = [(block.size, text) for page in pages for block in page if (text := tidy(" ".join(block.lines)))]
     if not blocks:
-        raise Unreadable("the PDF has no text: it may be scanned")
+        raise FetchError(Reason.BAD_DOCUMENT, "the PDF has no text: it may be scanned")
     if pages_without_text := pages.count([]):
         cut["pdf_pages_without_text"] += pages_without_text
 

@@ -19,7 +19,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from larbinpack.errors import FetchError, JobError, Reason
-from larbinpack.extract import Unreadable, document
+from larbinpack.extract import document
 from larbinpack.extract.directives import Headers
 from larbinpack.extract.document import Document, Wanted
 from larbinpack.extract.reader import READY, Ending, send
@@ -64,12 +64,9 @@ class Readers:
 
     async def run(self, function: Callable[..., T], *args: Any) -> T:
         """Call a module's function in a reader. Raise FetchError if it passes a limit."""
-        try:
-            if self._threads is None:
-                return function(*args)
-            result: T = await asyncio.wrap_future(self._threads.submit(self._call, function, args))
-        except Unreadable as error:
-            raise FetchError(Reason.BAD_DOCUMENT, str(error)) from None
+        if self._threads is None:
+            return function(*args)
+        result: T = await asyncio.wrap_future(self._threads.submit(self._call, function, args))
         return result
 
     def close(self) -> None:
@@ -100,8 +97,8 @@ class Readers:
                 continue
             if ending is Ending.RETURNED:
                 return value
-            if ending is Ending.UNREADABLE:
-                raise Unreadable(value)
+            if ending is Ending.FAILED:
+                raise value
             if ending is Ending.RAISED:
                 raise ReaderError(value)
             self._end(threading.get_ident())  # to give its memory back

@@ -15,7 +15,7 @@ from contextlib import suppress
 from enum import Enum
 from typing import IO, Any
 
-from larbinpack.extract import Unreadable
+from larbinpack.errors import FetchError
 
 READY = b"larbinpack reader ready\n"
 _PR_SET_PDEATHSIG = 1
@@ -23,7 +23,7 @@ _PR_SET_PDEATHSIG = 1
 
 class Ending(Enum):
     RETURNED = "returned"
-    UNREADABLE = "unreadable"
+    FAILED = "failed"  # with a FetchError
     OUT_OF_MEMORY = "out of memory"
     RAISED = "raised"
 
@@ -52,8 +52,8 @@ def _answer(call: bytes, seconds: float, memory: int) -> tuple[Ending, Any]:
     try:
         function, args = pickle.loads(call)
         return Ending.RETURNED, function(*args)
-    except Unreadable as error:
-        return Ending.UNREADABLE, str(error)
+    except FetchError as error:
+        return Ending.FAILED, error
     except (MemoryError, RecursionError):
         return Ending.OUT_OF_MEMORY, None
     except Exception:

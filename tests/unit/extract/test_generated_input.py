@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from larbinpack.errors import JobError
 from larbinpack.frontier import robots
-from larbinpack.spider.seeds import Source
+from larbinpack.policy.seeds import Source
 
 US = frozenset({"larbinpack"})
 ROBOTS_PIECES = [
