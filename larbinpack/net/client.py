@@ -1,130 +1,138 @@
-"""A small HTTP/1.1 client on httptools: it connects only where the guard allows, and never resends."""
+"""A small HTTP/1.1 client: it connects only where the guard allows, and never resends."""
 
 from __future__ import annotations
 
 import asyncio
-import re
+import logging
 import ssl
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from urllib.parse import urlsplit
+from functools import partial
+from time import monotonic
 
 from larbinpack.errors import FetchError, Reason
-from larbinpack.net import guard
-from larbinpack.net.connection import Connection, Dropped
+from larbinpack.net import routes
+from larbinpack.net.breather import Breather
+from larbinpack.net.budget import Budget
+from larbinpack.net.connection import Connection, StaleConnection
+from larbinpack.net.connector import Connector
 from larbinpack.net.dns import Resolver
 from larbinpack.net.download import Download
-from larbinpack.net.messages import Fetched, Fields, Request
-from larbinpack.net.pool import Place, Pool, Route
+from larbinpack.net.messages import Fetched, Request
+from larbinpack.net.pool import Pool
+from larbinpack.net.routes import ProxyError, Route
+from larbinpack.net.shortage import Shortage
+from larbinpack.net.tls import context
+from larbinpack.urls.parse import Base, without_credentials
 from larbinpack.urls.reach import Reach
 
-_URL = re.compile(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)([^#]*)")
-_NOT_IN_A_TARGET = re.compile(r"[\x00-\x20\x7f]")
+__all__ = ["Client", "ClientSettings", "ProxyError", "StaleConnection"]
 
+logger = logging.getLogger(__name__)
 
-class StaleConnection(FetchError):
-    """A kept-alive connection turned out to be closed. The request may be sent again, on a new one."""
+LARGEST_CERTIFICATE = 64 << 10
+CERTIFICATE_TIMEOUT = 8.0
+CERTIFICATE_REDIRECTS = 2
 
 
 @dataclass(frozen=True)
 class ClientSettings:
-    tls: Callable[[], ssl.SSLContext] = ssl.create_default_context  # called once, when first needed
+    tls: Callable[[], ssl.SSLContext] = context  # makes a new one; not called until it is needed
     timeout: float = 30.0
     max_size: int = 16 << 20
+    warn_size: int = 0
     keeps_partial: bool = False
     most_idle: int = 256
     keep_alive: float = 15.0
     bind: tuple[str, int] | None = None
+    budget: int = 128 << 20  # for the large bodies of all requests that have a share
 
 
 class Client:
     def __init__(self, settings: ClientSettings, resolver: Resolver) -> None:
         self._settings = settings
-        addresses = partial(guard.addresses_within, resolver=resolver)
-        tls = lru_cache(settings.tls)
-        self._pool = Pool(addresses, tls, most_idle=settings.most_idle, keep_alive=settings.keep_alive)
+        self.budget, self.breather = Budget(settings.budget), Breather()
+        self._connector = Connector(resolver, settings.tls, self.breather)
+        self._pool = Pool(settings.most_idle, settings.keep_alive)
 
     async def fetch(self, request: Request) -> Fetched:
         """Raises FetchError, or JobError if the fault is this machine's."""
         settings = self._settings
-        route, message = _prepare(request, request.bind or settings.bind)
-        timeout = settings.timeout if request.timeout is None else request.timeout
-        keeps_partial = settings.keeps_partial if request.keeps_partial is None else request.keeps_partial
-        download, is_partial = Download(request, settings.max_size), False
-        connection = None if request.needs_new_connection else self._pool.take(route)
+        max_size = settings.max_size if request.max_size is None else request.max_size
+        download = Download(request, Fetched(request.url, 0, {}), max_size)
         try:
-            async with asyncio.timeout(timeout or None):
-                connection = connection or await self._connect(route)
-                try:
-                    await connection.exchange(message, download, has_body=request.method != "HEAD")
-                except Dropped as error:
-                    if not (is_partial := error.in_body and keeps_partial):
-                        raise
-            fetched = download.result()
-            fetched.address = None if request.proxy else connection.address
-            fetched.certificate, fetched.version = connection.certificate, connection.version
-            fetched.is_partial = is_partial
-            return fetched
-        except TimeoutError:
-            raise FetchError(Reason.TIMEOUT, f"it took longer than {timeout:g} seconds") from None
-        except Dropped as error:
-            kind = StaleConnection if error.is_stale and request.method in ("GET", "HEAD") else FetchError
-            raise kind(Reason.EARLY_STOP, str(error)) from None
+            await self._exchange(request, download)
+            fetched = await download.finish(self.breather)
+        except BaseException:
+            if request.share:
+                request.share.keep(0)
+            raise
         finally:
             download.close()
+        warn_size = settings.warn_size if request.warn_size is None else request.warn_size
+        if warn_size and (size := max(fetched.size, len(fetched.body))) > warn_size:
+            url = without_credentials(request.url)
+            logger.warning("%s has %d bytes, more than DOWNLOAD_WARNSIZE (%d)", url, size, warn_size)
+        return fetched
+
+    def release(self, origin: str) -> None:
+        """Close the idle connections to a site that has no more work. Those through a proxy just expire."""
+        for reach in Reach:
+            self._pool.drop(Route(routes.place_of(origin), reach, self._settings.bind))
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    async def _exchange(self, request: Request, download: Download) -> None:
+        settings, fetched, began = self._settings, download.fetched, monotonic()
+        route, message = routes.prepare(request, request.bind or settings.bind)
+        timeout = settings.timeout if request.timeout is None else request.timeout
+        keeps_partial = settings.keeps_partial if request.keeps_partial is None else request.keeps_partial
+        connection = None if request.needs_new_connection else self._pool.take(route)
+        try:
+            async with asyncio.timeout(timeout or None) as deadline:
+                connection = connection or await self._connect(route, request)
+                head = await connection.ask(message, request.method)
+                if head.status == 407 and route.proxy and not route.site:
+                    raise routes.refusal(route.proxy, head.status)
+                fetched.version, fetched.status, fetched.headers = head
+                fetched.address, fetched.certificate = connection.address, connection.certificate
+                fetched.latency = monotonic() - began
+                await download.receive(head, connection, deadline)
+        except TimeoutError:
+            if not (keeps_partial and fetched.size):
+                raise FetchError(Reason.TIMEOUT, f"it took longer than {timeout:g} seconds") from None
+            fetched.is_partial = True
+        except FetchError as error:
+            is_cut = error.reason is Reason.EARLY_STOP and not isinstance(error, StaleConnection)
+            if not (keeps_partial and fetched.status and is_cut):
+                raise
+            fetched.is_partial = True
+        finally:
             if connection:
                 self._pool.give_back(route, connection)
 
-    def close(self) -> None:
-        self._pool.close()
+    async def _connect(self, route: Route, request: Request) -> Connection:
+        download = partial(self._download_certificate, request)
+        while True:
+            try:
+                return await self._connector.connect(route, download)
+            except Shortage:
+                if not self._pool:
+                    raise
+                self._pool.clear()
 
-    async def _connect(self, route: Route) -> Connection:
-        host, port, _ = route.place
-        try:
-            return await self._pool.connect(route)
-        except ssl.SSLCertVerificationError as error:
-            raise FetchError(Reason.BAD_CERTIFICATE, f"bad certificate: {error.verify_message}") from None
-        except ssl.SSLError as error:
-            raise FetchError(Reason.EARLY_STOP, f"TLS failed: {error.reason or error}") from None
-        except OSError as error:
-            problem = f"cannot connect to {host}:{port}: {error.strerror or error!r}"
-            raise FetchError(Reason.NO_CONNECTION, problem) from None
-
-
-def _prepare(request: Request, bind: tuple[str, int] | None) -> tuple[Route, bytes]:
-    parts = _URL.match(request.url)
-    if not parts or _NOT_IN_A_TARGET.search(request.method + parts[2] + parts[3]):
-        raise ValueError(f"{request.url!r} cannot be sent")
-    scheme, authority, target = parts.groups()
-    place, lines = _place(scheme + authority), _lines(request.headers)
-    target = target if target.startswith("/") else "/" + target
-    route = Route(place, request.reach, bind)
-    if proxy := request.proxy:
-        guard.check_name(place.host, request.reach)
-        route = Route(_place(proxy if "://" in proxy else "http://" + proxy.lstrip("/")), Reach.ANY, bind)
-        for_proxy = _lines(request.proxy_headers or {})
-        if place.is_secure:
-            route = route._replace(tunnel_to=place, tunnel_headers=for_proxy)
-        else:
-            target, lines = scheme + authority + target, lines + for_proxy
-    if b"Host" not in request.headers:
-        lines = b"Host: %b\r\n%b" % (authority.encode(), lines)
-    if request.method not in ("GET", "HEAD") and b"Content-Length" not in request.headers:
-        lines += b"Content-Length: %d\r\n" % len(request.body)
-    return route, b"%b HTTP/1.1\r\n%b\r\n%b" % (f"{request.method} {target}".encode(), lines, request.body)
-
-
-@lru_cache(maxsize=4096)
-def _place(origin: str) -> Place:
-    parts = urlsplit(origin)
-    is_secure = parts.scheme == "https"
-    return Place(parts.hostname or "", parts.port or (443 if is_secure else 80), is_secure)
-
-
-def _lines(fields: Fields) -> bytes:
-    lines = [b"%b: %b" % (name, value) for name, values in fields.items() for value in values]
-    text = b"\r\n".join([*lines, b""])
-    if text.count(b"\n") == text.count(b"\r") == len(lines):
-        return text
-    return b"".join(b" ".join(line.splitlines()) + b"\r\n" for line in lines)  # a value stays one value
+    async def _download_certificate(self, cause: Request, reach: Reach, url: str) -> bytes:
+        headers = {name: values for name, values in cause.headers.items() if name == b"User-Agent"}
+        request = Request(url, headers, reach, max_size=LARGEST_CERTIFICATE, timeout=CERTIFICATE_TIMEOUT)
+        request.proxy, request.proxy_headers, request.bind = cause.proxy, cause.proxy_headers, cause.bind
+        for _ in range(CERTIFICATE_REDIRECTS + 1):
+            request.needs_new_connection = True
+            fetched = await self.fetch(request)
+            if fetched.status == 200:
+                return fetched.body
+            target = fetched.location and Base(request.url).resolve(fetched.location)
+            if not (target and target.startswith("http:")):
+                break
+            request.url = target
+        raise FetchError(Reason.HTTP_ERROR, f"status {fetched.status}")

@@ -1,25 +1,127 @@
-"""Undo Content-Encoding, within a limit on size."""
+"""Undo content codings piece by piece, so that the caller can stop, wait or let others run in between."""
 
 from __future__ import annotations
 
-import zlib
+import re
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import brotli
+from zlib_ng import zlib_ng
 
 from larbinpack.errors import FetchError, Reason
 
-ACCEPT_ENCODING = b"gzip, deflate, br"
-_GZIP_OR_ZLIB, _RAW_DEFLATE = zlib.MAX_WBITS | 32, -zlib.MAX_WBITS
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+ACCEPT_ENCODING = b"gzip, deflate, br, zstd"
+PIECE = 512 << 10  # about the most that one step gives
+MOST_MEMBERS = 100_000
+_INPUT = 128 << 10  # the most that one step takes: what is left over is copied
+_GZIP = b"\x1f\x8b"
+_ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # a frame, or one to skip
+_ZSTD_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 25}  # HTTP allows 23: RFC 9659
+_ERRORS: tuple[Any, ...] = (zlib_ng.error, brotli.error, zstd.ZstdError)
+_CUT_MAGIC = re.compile(rb"\x1f|\x78|\x28(?:\xb5\x2f?)?")
+_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?[\t\n\r -~]{15}")
 
 
-def decode(body: bytes, coding: bytes, limit: int) -> bytes:
-    """Stops soon after ``limit`` bytes. A coding that is not known is taken for none."""
+class Truncated(FetchError):
+    """All that came has been decoded, and the stream has not ended."""
+
+    def __init__(self) -> None:
+        super().__init__(Reason.EARLY_STOP, "the compressed body is cut short")
+
+
+def decode(body: bytes, coding: bytes) -> Iterator[bytes]:
+    """A body that plainly is not in the coding is given as it is: servers do label falsely."""
+    if _CUT_MAGIC.fullmatch(body):
+        raise Truncated
     try:
-        if coding == b"br":
-            return bytes(brotli.Decompressor().process(body, output_buffer_limit=limit))
-        if coding in (b"gzip", b"x-gzip", b"deflate"):
-            is_raw = coding == b"deflate" and not body.startswith(b"\x78")
-            return zlib.decompressobj(_RAW_DEFLATE if is_raw else _GZIP_OR_ZLIB).decompress(body, limit)
-    except (zlib.error, brotli.error) as error:
+        yield from CODINGS[coding](body)
+    except _ERRORS as error:
         raise FetchError(Reason.EARLY_STOP, f"the body cannot be decompressed: {error}") from None
-    return body
+
+
+def _gzip(body: bytes) -> Iterator[bytes]:
+    if body.startswith(_GZIP):
+        yield from _members(body, lambda: _Inflater(31), lambda at: body.startswith(_GZIP, at))
+    elif body[0] == 0x78 and int.from_bytes(body[:2]) % 31 == 0 and not _TEXT.match(body):
+        yield from _members(body, lambda: _Inflater(15))
+    else:
+        yield body
+
+
+def _deflate(body: bytes) -> Iterator[bytes]:
+    """It should have zlib's header, and often has none."""
+    if body.startswith(_GZIP) or _TEXT.match(body):
+        return _gzip(body)
+    has_header = body[0] & 0x0F == 8 and int.from_bytes(body[:2]) % 31 == 0
+    return _members(body, lambda: _Inflater(15 if has_header else -15))
+
+
+def _zstd(body: bytes) -> Iterator[bytes]:
+    if not _ZSTD.match(body):
+        return _gzip(body)
+    return _members(
+        body, lambda: zstd.ZstdDecompressor(options=_ZSTD_WINDOW), lambda at: _ZSTD.match(body, at)
+    )
+
+
+def _brotli(body: bytes) -> Iterator[bytes]:
+    if body.startswith(_GZIP) or _TEXT.match(body):
+        yield from _gzip(body)
+        return
+    decoder = brotli.Decompressor()
+    for at in range(0, len(body), _INPUT):
+        yield decoder.process(body[at : at + _INPUT], output_buffer_limit=PIECE // 2)
+        while not decoder.is_finished() and (piece := decoder.process(b"", output_buffer_limit=PIECE // 2)):
+            yield piece
+    if not decoder.is_finished():
+        raise Truncated
+
+
+def _members(
+    body: bytes, new_decoder: Callable[[], Any], has_member: Callable[[int], object] | None = None
+) -> Iterator[bytes]:
+    """Streams that follow one another. Anything else after the first, such as padding, is left out."""
+    view, at = memoryview(body), 0
+    for _ in range(MOST_MEMBERS):
+        decoder = new_decoder()
+        while not decoder.eof:
+            data = view[at : at + _INPUT] if decoder.needs_input else view[:0]
+            if decoder.needs_input and not data:
+                raise Truncated
+            at += len(data)
+            yield decoder.decompress(data, PIECE)
+        at -= len(decoder.unused_data)
+        if not (has_member and has_member(at)):
+            return
+    raise FetchError(Reason.TOO_COSTLY, f"the body is compressed in more than {MOST_MEMBERS} parts")
+
+
+class _Inflater:
+    """zlib's decoder, with the interface of zstd's."""
+
+    def __init__(self, window_bits: int) -> None:
+        self._decoder = zlib_ng.decompressobj(window_bits)
+        self.needs_input, self.eof, self.unused_data = True, False, b""
+
+    def decompress(self, data: memoryview, most: int) -> bytes:
+        decoder = self._decoder
+        piece = decoder.decompress(data or decoder.unconsumed_tail, most)
+        self.needs_input = len(piece) < most and not decoder.unconsumed_tail
+        self.eof, self.unused_data = decoder.eof, decoder.unused_data
+        return piece
+
+
+CODINGS: dict[bytes, Callable[[bytes], Iterator[bytes]]] = {
+    b"gzip": _gzip,
+    b"x-gzip": _gzip,
+    b"deflate": _deflate,
+    b"br": _brotli,
+    b"zstd": _zstd,
+}

@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
 import aiodns
 
 from larbinpack.errors import FetchError, Reason
+from larbinpack.net.shortage import check_for_shortage
 from larbinpack.urls.parse import is_address
 
 SHORTEST_TTL, LONGEST_TTL = 60.0, 3600.0
@@ -19,6 +22,8 @@ FAILURE_TTL = 0.9  # just long enough for the request that was waiting to see it
 # So many queries may be under way, not counting those older than PATIENCE: hanging names hold up nobody.
 BURST, PATIENCE = 128, 0.1
 QUERIES_PER_CHANNEL = 2000
+SYSTEM_THREADS = 16
+_SERVER_SAYS_NO = {aiodns.error.ARES_ESERVFAIL, aiodns.error.ARES_EREFUSED}
 _NO_SUCH_NAME = {aiodns.error.ARES_ENOTFOUND, aiodns.error.ARES_ENODATA, aiodns.error.ARES_EBADNAME}
 
 
@@ -46,6 +51,7 @@ class Resolver:
         self._burst = asyncio.Semaphore(BURST)
         self._channels: dict[aiodns.DNSResolver, int] = {}  # with how many queries each has finished
         self._queries = 0
+        self._threads = ThreadPoolExecutor(SYSTEM_THREADS, "larbin-dns")
 
     def cached(self, host: str) -> Answer | None:
         answer = self._answers.get(host)
@@ -63,6 +69,7 @@ class Resolver:
     async def close(self) -> None:
         for task in self._asking.values():
             task.cancel()
+        self._threads.shutdown(wait=False, cancel_futures=True)
         while self._channels:
             await self._channels.popitem()[0].close()
 
@@ -83,6 +90,19 @@ class Resolver:
                     await channel.close()
 
     async def _ask(self, host: str) -> Answer:
+        """c-ares knows DNS and the hosts file. The system, on a thread, knows mDNS and nsswitch too."""
+        try:
+            if "." not in host or host.endswith(".local"):
+                answer = await self._ask_system(host) or _failure("the lookup timed out")
+            elif (answer := await self._ask_dns(host)).is_final:
+                answer = await self._ask_system(host) or answer
+            if not answer.addresses:
+                check_for_shortage()
+        finally:
+            del self._asking[host]
+        return self._remember(host, answer)
+
+    async def _ask_dns(self, host: str) -> Answer:
         try:
             async with self._channel() as channel:
                 async with self._burst:
@@ -90,18 +110,35 @@ class Resolver:
                     await asyncio.wait([query], timeout=PATIENCE)
                 async with asyncio.timeout(self._timeout or None):
                     nodes = (await query).nodes
-            addresses = tuple(dict.fromkeys(node.addr[0].decode() for node in nodes))
-            ttl = min(max(SHORTEST_TTL, min((node.ttl for node in nodes), default=0)), LONGEST_TTL)
-            answer = Answer(monotonic() + (ttl if self._caches else FAILURE_TTL), addresses, "no address")
-        except (aiodns.error.DNSError, TimeoutError, ValueError) as error:
-            code, problem = None, str(error) or "the lookup timed out"
-            with suppress(ValueError):
-                code, problem = error.args
-            final = code in _NO_SUCH_NAME or isinstance(error, ValueError)
-            answer = Answer(monotonic() + FAILURE_TTL, (), problem, final)
-        finally:
-            del self._asking[host]
-        return self._remember(host, answer)
+        except TimeoutError:
+            return _failure("the lookup timed out")
+        except ValueError as error:
+            return _failure(str(error), is_final=True)
+        except aiodns.error.DNSError as error:
+            code, problem = error.args if len(error.args) == 2 else (None, str(error))
+            if code in _SERVER_SAYS_NO and not host.endswith("."):
+                return await self._ask_dns(host + ".")  # c-ares gives up at a search domain that fails
+            return _failure(problem, is_final=code in _NO_SUCH_NAME)
+        ttl = min((node.ttl for node in nodes), default=0)
+        return self._success([node.addr[0].decode() for node in nodes], ttl)
+
+    async def _ask_system(self, host: str) -> Answer | None:
+        """None if it takes too long."""
+        ask = partial(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+        try:
+            async with asyncio.timeout(self._timeout or None):
+                found = await asyncio.get_running_loop().run_in_executor(self._threads, ask)
+        except TimeoutError:
+            return None
+        except OSError as error:
+            return _failure(error.strerror or str(error), is_final=error.errno != socket.EAI_AGAIN)
+        except ValueError as error:
+            return _failure(str(error), is_final=True)
+        return self._success([str(address[0]) for *_, address in found], SHORTEST_TTL)
+
+    def _success(self, addresses: list[str], ttl: float) -> Answer:
+        ttl = min(max(SHORTEST_TTL, ttl), LONGEST_TTL) if self._caches else FAILURE_TTL
+        return Answer(monotonic() + ttl, tuple(dict.fromkeys(addresses)), "no address")
 
     def _remember(self, host: str, answer: Answer) -> Answer:
         self._answers.pop(host, None)
@@ -109,3 +146,7 @@ class Resolver:
             del self._answers[next(iter(self._answers))]
         self._answers[host] = answer
         return answer
+
+
+def _failure(problem: str, *, is_final: bool = False) -> Answer:
+    return Answer(monotonic() + FAILURE_TTL, (), problem, is_final)

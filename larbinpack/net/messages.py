@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from string import punctuation
 from typing import Any, NamedTuple, Protocol
+from urllib.parse import quote
 
+from larbinpack.net.budget import Share
 from larbinpack.urls.reach import Reach
 
 Fields = dict[bytes, list[bytes]]  # headers, by Title-Case name
@@ -36,10 +39,12 @@ class Request:
     first_bytes: int | None = None  # read this much of the body, and no more
     to_disk: ToDisk | None = None
     needs_new_connection: bool = False
+    share: Share | None = None  # of the budget; without one, the body neither counts nor waits
     # Only a project's middlewares and signal handlers set these.
     method: str = "GET"
     body: bytes = b""
     timeout: float | None = None
+    warn_size: int | None = None
     proxy: str | None = None
     proxy_headers: Fields | None = None
     bind: tuple[str, int] | None = None
@@ -72,6 +77,15 @@ class Fetched:
     @property
     def content_type(self) -> str:
         return self.header(b"Content-Type")
+
+    @property
+    def location(self) -> str:
+        """The Location header. Bytes that are not UTF-8 are escaped, so that they go back as they came."""
+        raw = self.headers.get(b"Location", [b""])[-1]
+        try:
+            return raw.decode()
+        except UnicodeDecodeError:
+            return quote(raw, safe=punctuation)
 
 
 def is_wanted(content_type: str, prefixes: tuple[str, ...]) -> bool:
