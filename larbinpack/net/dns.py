@@ -22,6 +22,7 @@ FAILURE_TTL = 0.9  # just long enough for the request that was waiting to see it
 # So many queries may be under way, not counting those older than PATIENCE: hanging names hold up nobody.
 BURST, PATIENCE = 128, 0.1
 QUERIES_PER_CHANNEL = 2000
+TRIES = 6  # c-ares waits from 0.25 s, twice as long each time: six outlast the usual DNS_TIMEOUT
 SYSTEM_THREADS = 16
 _SERVER_SAYS_NO = {aiodns.error.ARES_ESERVFAIL, aiodns.error.ARES_EREFUSED}
 _NO_SUCH_NAME = {aiodns.error.ARES_ENOTFOUND, aiodns.error.ARES_ENODATA, aiodns.error.ARES_EBADNAME}
@@ -77,7 +78,7 @@ class Resolver:
     async def _channel(self) -> AsyncIterator[aiodns.DNSResolver]:
         """c-ares keeps every answer for up to an hour, without bound, so its channel is replaced at times."""
         if self._queries % QUERIES_PER_CHANNEL == 0:
-            self._channels[aiodns.DNSResolver(timeout=1.0, tries=4)] = 0
+            self._channels[aiodns.DNSResolver(timeout=1.0, tries=TRIES)] = 0
         self._queries += 1
         channel = next(reversed(self._channels))
         try:
