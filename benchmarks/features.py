@@ -2,9 +2,8 @@
 
 import sys
 
-from benchmarks.lab import TUNED_STOCK, Lab, isolate
+from benchmarks.lab import PYTHON_DOCS, TUNED_STOCK, Lab, isolate
 
-DOCS = "/usr/share/doc/python3.11/html"  # Debian's python3.11-doc
 JOB = {"JOBDIR": "job", "CLOSESPIDER_ITEMCOUNT": 6000}
 FEW = JOB | {"CLOSESPIDER_ITEMCOUNT": 2500}
 ALONE = TUNED_STOCK | {"spider": "ordinary", "CLOSESPIDER_ITEMCOUNT": 800}
@@ -21,7 +20,7 @@ CASES = {
         {"hosts": 2000, "seeds": 2000, "latency": 3},
         JOB | {"CONCURRENT_REQUESTS": 2000},
     ),
-    "real HTML": ({"seeds": 1, "folder": DOCS, "latency": 0}, ONE_HOST),
+    "real HTML": ({"seeds": 1, "folder": PYTHON_DOCS, "latency": 0}, ONE_HOST),
     "5 MB pages": ({"seeds": 20, "hosts": 20, "kilobytes": 5000}, {"CLOSESPIDER_ITEMCOUNT": 100}),
     "field text": ({}, FEW | {"fields": "url,text"}),
     "field markdown": ({}, FEW | {"fields": "url,markdown"}),

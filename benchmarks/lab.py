@@ -1,4 +1,4 @@
-"""Run crawls as a user would, against a local web, and measure the whole process. Linux only.
+"""Run crawls as a user would, against a local web, and measure all of their processes. Linux only.
 
 isolate()
 with Lab(hosts=300) as lab:
@@ -14,13 +14,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from benchmarks.web import Shape
+from benchmarks.web import TLS_DOMAIN, Shape
 
 HERE = Path(__file__).resolve().parent
+PYTHON_DOCS = "/usr/share/doc/python3.11/html"  # Debian's python3.11-doc
 # Scrapy's advice for broad crawls, with the queues that are fastest on this web.
 TUNED_STOCK = {
     "ADDONS": "{}",
@@ -57,6 +59,7 @@ class Result:
     wall: float
     megabytes: float
     log: str
+    written: int | None = None  # pages, where the log has no stats
 
     def stat(self, name):
         found = re.findall(rf"'{re.escape(name)}': ([\d.e+-]+)", self.log)
@@ -64,7 +67,7 @@ class Result:
 
     @property
     def pages(self):
-        return int(self.stat("item_scraped_count"))
+        return int(self.stat("item_scraped_count")) if self.written is None else self.written
 
     @property
     def longest_pause(self):
@@ -90,6 +93,23 @@ class Running:
         self._log, self._began = log, time.monotonic()
         with log.open("w") as file:
             self.process = subprocess.Popen(command, cwd=folder, stdout=file, stderr=file, env=environment)
+        self._cpu, self._megabytes = {}, 0
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def _watch(self):
+        """The kernel's own account has the largest process's memory, and no child that was not waited for."""
+        while self.process.returncode is None:
+            processes, megabytes = [self.process.pid], 0
+            for pid in processes:
+                with suppress(OSError, IndexError):
+                    stat = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+                    user, system, resident = (int(stat[index]) for index in (11, 12, 21))
+                    self._cpu[pid] = (user + system) / os.sysconf("SC_CLK_TCK")
+                    megabytes += resident * resource.getpagesize() / 2**20
+                    for thread in Path(f"/proc/{pid}/task").iterdir():
+                        processes += map(int, (thread / "children").read_text().split())
+            self._megabytes = max(self._megabytes, megabytes)
+            time.sleep(0.05)
 
     def wait(self):
         _, status, used = os.wait4(self.process.pid, 0)
@@ -97,7 +117,8 @@ class Running:
         if self.process.returncode > 0:
             sys.exit(self._log.read_text()[-3000:])
         wall = time.monotonic() - self._began
-        return Result(used.ru_utime + used.ru_stime, wall, used.ru_maxrss / 1024, self._log.read_text())
+        cpu = max(used.ru_utime + used.ru_stime, sum(self._cpu.values()))
+        return Result(cpu, wall, max(used.ru_maxrss / 1024, self._megabytes), self._log.read_text())
 
 
 class Lab(ExitStack):
@@ -108,11 +129,11 @@ class Lab(ExitStack):
         self.shape, self._runs = Shape(**shape), 0
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="lab-")))
         self._environment = os.environ | {"XDG_STATE_HOME": str(self.folder), "TMPDIR": str(self.folder)}
-        shutil.copy(HERE / "peers.py", self.folder)
+        shutil.copy(HERE / "spiders.py", self.folder)
         (self.folder / "scrapy.cfg").write_text("[settings]\ndefault = lab_settings\n")
         (self.folder / "lab_settings.py").write_text(
-            'SPIDER_MODULES = ["peers"]\nLOG_LEVEL = "INFO"\nADDONS = {"larbinpack.Addon": 100}\n'
-            'EXTENSIONS = {"peers.Stopwatch": 0}\n'
+            'SPIDER_MODULES = ["spiders"]\nLOG_LEVEL = "INFO"\nADDONS = {"larbinpack.Addon": 100}\n'
+            'EXTENSIONS = {"spiders.Stopwatch": 0}\n'
             'import sys\nif "ADDONS={}" in sys.argv:\n    ADDONS = {}\n'
         )
         (self.folder / "seeds.txt").write_text("\n".join(self.shape.seeds(seeds)))
@@ -126,8 +147,8 @@ class Lab(ExitStack):
         import trustme
 
         authority, self.shape.certificate = trustme.CA(), str(self.folder / "server.pem")
-        names = [f"h{n}.test" for n in range(self.shape.hosts)]
-        authority.issue_cert(*names).private_key_and_cert_chain_pem.write_to_path(self.shape.certificate)
+        leaf = authority.create_child_ca().issue_cert(f"*.{TLS_DOMAIN}")
+        leaf.private_key_and_cert_chain_pem.write_to_path(self.shape.certificate)
         authority.cert_pem.write_to_path(self.folder / "ca.pem")
         self._environment["SSL_CERT_FILE"] = str(self.folder / "ca.pem")
 
@@ -138,13 +159,24 @@ class Lab(ExitStack):
         self.callback(process.kill)
         return process
 
-    def scrapy(self, *arguments, python=(), **settings):
+    def run(self, *command):
         self._runs += 1
-        command = [sys.executable, *python, "-m", "scrapy", *map(str, arguments)]
-        command += [word for name, value in settings.items() for word in ("-s", f"{name}={value}")]
-        running = Running(command, self.folder, self.folder / f"run-{self._runs}.log", self._environment)
+        log = self.folder / f"run-{self._runs}.log"
+        running = Running(list(map(str, command)), self.folder, log, self._environment)
         self.callback(running.process.kill)
         return running
+
+    def written_by(self, *command):
+        """Run a program that writes its pages to written.jsonl, and count the distinct ones that it wrote."""
+        result, feed = self.run(*command).wait(), self.folder / "written.jsonl"
+        with feed.open("rb") as lines:
+            result.written = len({json.loads(line)["url"] for line in lines})
+        feed.unlink()
+        return result
+
+    def scrapy(self, *arguments, python=(), **settings):
+        options = [word for name, value in settings.items() for word in ("-s", f"{name}={value}")]
+        return self.run(sys.executable, *python, "-m", "scrapy", *arguments, *options)
 
     def start(self, spider="larbin", feed="jsonl", python=(), **values):
         """Start a crawl, by default of the whole web with no delay, into a new file of the format ``feed``.

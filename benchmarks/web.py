@@ -6,15 +6,22 @@ lab.py starts this inside a network namespace that has only loopback.
 import asyncio
 import gzip
 import json
+import mimetypes
 import random
+import re
 import socket
 import ssl
 import struct
 import sys
+import threading
 import zlib
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
+
+TLS_DOMAIN = "lab.test"  # a wildcard certificate cannot stand for all of .test
+ROBOTS = b"User-agent: *\nDisallow: /account/\nDisallow: /*&sort=\n"
 
 
 @dataclass
@@ -26,11 +33,15 @@ class Shape:
     latency: float = 0.05
     scheme: str = "http"
     gzip: bool = False
-    folder: str | None = None  # serve real files instead
+    folder: str | None = None  # serve the files of one real site instead
+    samples: str | None = None  # or a folder of real pages, one for each host
     certificate: str | None = None
 
+    def home(self, n):
+        return f"https://h{n}.{TLS_DOMAIN}/" if self.scheme == "https" else f"http://h{n}.test/"
+
     def seeds(self, count):
-        return [f"{self.scheme}://h{n}.test/" for n in range(min(count, self.hosts))]
+        return [self.home(n) for n in range(min(count, self.hosts))]
 
 
 class Site:
@@ -54,9 +65,11 @@ class Site:
         )
 
     def body(self, host, path):
+        page = ROBOTS if path == "/robots.txt" else None if path == "/sitemap.xml" else self._page(host, path)
+        return gzip.compress(page, 1) if page and self.shape.gzip else page
+
+    def _page(self, host, path):
         shape = self.shape
-        if path == "/robots.txt":
-            return b"User-agent: *\nDisallow: /account/\nDisallow: /*&sort=\n"
         if shape.folder:
             file = Path(shape.folder, unquote(path.partition("?")[0]).lstrip("/"))
             file = file / "index.html" if file.is_dir() else file
@@ -66,7 +79,7 @@ class Site:
         numbers = [*range(first, min(first + shape.children, shape.pages)), *range(min(45, shape.pages))]
         numbers += [int(rng.paretovariate(0.6)) % shape.pages for _ in range(min(28, shape.pages))]
         links = [f"{'../..' if n % 6 and k % 4 == 0 else ''}{self.path(k)}" for k in numbers]
-        links += [f"{shape.scheme}://h{rng.randrange(shape.hosts)}.test/" for _ in range(5)]
+        links += [shape.home(rng.randrange(shape.hosts)) for _ in range(5)]
         links += ["/account/", "#content", "mailto:editor@example.test"]
         anchors = "".join(
             f'<li><a class="link" href="{link.replace("&", "&amp;")}">More</a></li>' for link in links
@@ -74,6 +87,37 @@ class Site:
         text = "".join(rng.choices(self.sections, k=max(0, shape.kilobytes - 6)))
         head = f'<!doctype html><html><head><meta charset="utf-8"><title>{host} {n}</title></head>'
         return f"{head}<body><nav><ul>{anchors}</ul></nav><main>{text}</main></body></html>".encode()
+
+
+class Samples:
+    """A host serves one real page at every path, with a few new links added. Always with gzip."""
+
+    def __init__(self, shape):
+        self.shape, self._pages = shape, []
+        for file in sorted(Path(shape.samples).glob("*.html")):
+            packer = zlib.compressobj(5, wbits=31)
+            start = packer.compress(self._at_home(file.read_bytes())) + packer.flush(zlib.Z_FULL_FLUSH)
+            self._pages.append((start, packer))
+        if not self._pages:
+            sys.exit(f"there are no .html files in {shape.samples}")
+
+    @staticmethod
+    def _at_home(page):
+        """Links to the host that the page links to most become links to whichever host serves it."""
+        hosts = Counter(re.findall(rb"<a [^>]*?href=.(?:https?:)?//(?:www\.)?([\w.-]+)", page))
+        for host, _ in hosts.most_common(1):
+            page = re.sub(rb"(?:https?:)?//(?:www\.)?%b/?" % re.escape(host), b"/", page)
+        return page
+
+    def body(self, host, path):
+        if path == "/robots.txt":
+            return gzip.compress(ROBOTS)
+        if mimetypes.guess_type(path.partition("?")[0])[0] not in (None, "text/html"):
+            return None
+        start, packer = self._pages[int(re.search(r"\d+", host)[0]) % len(self._pages)]
+        packer, story = packer.copy(), zlib.crc32(path.encode())
+        links = "".join(f'<a href="/story/{story}-{n}">More</a> ' for n in range(self.shape.children))
+        return start + packer.compress(f"<p>{host} {story} {links}</p>".encode()) + packer.flush()
 
 
 class Http(asyncio.Protocol):
@@ -89,44 +133,41 @@ class Http(asyncio.Protocol):
             return
         request, self.received = self.received.decode(), b""
         host = request.lower().partition("\nhost: ")[2].partition("\r")[0]
-        body, extra = self.site.body(host, request.split(" ", 2)[1]), ""
+        body, shape = self.site.body(host, request.split(" ", 2)[1]), self.site.shape
         status, body = ("404 Not Found", b"") if body is None else ("200 OK", body)
-        if self.site.shape.gzip:
-            body, extra = gzip.compress(body, 1), "Content-Encoding: gzip\r\n"
+        extra = "Content-Encoding: gzip\r\n" if body and (shape.gzip or shape.samples) else ""
         head = f"HTTP/1.1 {status}\r\nContent-Type: text/html; charset=utf-8\r\nServer: bench\r\n{extra}"
         reply = f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
-        asyncio.get_running_loop().call_later(self.site.shape.latency, self.send, reply)
+        asyncio.get_running_loop().call_later(shape.latency, self.send, reply)
 
     def send(self, reply):
         if not self.transport.is_closing():
             self.transport.write(reply)
 
 
-class Dns(asyncio.DatagramProtocol):
-    """Gives each name an address of its own in 127.0.0.0/8."""
-
-    def connection_made(self, transport):
-        self.transport = transport
-
-    def datagram_received(self, query, peer):
+def serve_names(listener):
+    """Gives each name an address of its own in 127.0.0.0/8. On a thread, so handshakes do not hold it up."""
+    while True:
+        query, peer = listener.recvfrom(512)
         end = query.index(b"\0", 12) + 5
         question, answer = query[12:end], b""
         if question.endswith(b"\0\1\0\1"):
             address = 0x7F010000 + zlib.crc32(question.lower()) % 0xFD0000
             answer = struct.pack(">HHHIHI", 0xC00C, 1, 1, 3600, 4, address)
-        self.transport.sendto(
-            query[:2] + struct.pack(">5H", 0x8180, 1, bool(answer), 0, 0) + question + answer, peer
-        )
+        head = query[:2] + struct.pack(">5H", 0x8180, 1, bool(answer), 0, 0)
+        listener.sendto(head + question + answer, peer)
 
 
 async def serve(shape):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("this server runs only where loopback is the only network")
-    loop, site, tls = asyncio.get_running_loop(), Site(shape), None
+    loop, site, tls = asyncio.get_running_loop(), Samples(shape) if shape.samples else Site(shape), None
     if shape.certificate:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(shape.certificate)
-    await loop.create_datagram_endpoint(Dns, local_addr=("127.0.0.1", 53))
+    names = socket.socket(type=socket.SOCK_DGRAM)
+    names.bind(("127.0.0.1", 53))
+    threading.Thread(target=serve_names, args=[names], daemon=True).start()
     await loop.create_server(lambda: Http(site), "0.0.0.0", 443 if tls else 80, ssl=tls, backlog=4096)
     print("ready", flush=True)
     await asyncio.sleep(3600)

@@ -40,6 +40,16 @@ class WithFollowLinks(Ordinary):
         return follow_links(response)
 
 
+class OneSiteEach(Ordinary):
+    """Builds no Request for a link that leaves the site."""
+
+    name = "one_site_each"
+
+    def follow(self, response):
+        home = response.urljoin("/")
+        return (Request(link.url) for link in self.links.extract_links(response) if link.url.startswith(home))
+
+
 class Downloader(Ordinary):
     name = "downloader"
 
