@@ -12,7 +12,6 @@ from time import monotonic
 
 from larbinpack.errors import FetchError, Reason
 from larbinpack.net import routes
-from larbinpack.net.breather import Breather
 from larbinpack.net.budget import Budget
 from larbinpack.net.connection import Connection, StaleConnection
 from larbinpack.net.connector import Connector
@@ -22,6 +21,7 @@ from larbinpack.net.messages import Fetched, Request
 from larbinpack.net.pool import Pool
 from larbinpack.net.routes import ProxyError, Route
 from larbinpack.net.shortage import Shortage
+from larbinpack.net.slices import TimeSlices
 from larbinpack.net.tls import context
 from larbinpack.urls.parse import Base, without_credentials
 from larbinpack.urls.reach import Reach
@@ -51,8 +51,8 @@ class ClientSettings:
 class Client:
     def __init__(self, settings: ClientSettings, resolver: Resolver) -> None:
         self._settings = settings
-        self.budget, self.breather = Budget(settings.budget), Breather()
-        self._connector = Connector(resolver, settings.tls, self.breather)
+        self.budget, self._slices = Budget(settings.budget), TimeSlices()
+        self._connector = Connector(resolver, settings.tls, self._slices)
         self._pool = Pool(settings.most_idle, settings.keep_alive)
 
     async def fetch(self, request: Request) -> Fetched:
@@ -62,7 +62,7 @@ class Client:
         download = Download(request, Fetched(request.url, 0, {}), max_size)
         try:
             await self._exchange(request, download)
-            fetched = await download.finish(self.breather)
+            fetched = await download.finish(self._slices)
         except BaseException:
             if request.share:
                 request.share.keep(0)

@@ -13,11 +13,11 @@ import aiohappyeyeballs
 
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.net import guard, socks
-from larbinpack.net.breather import Breather
 from larbinpack.net.connection import Connection
 from larbinpack.net.dns import Resolver
 from larbinpack.net.routes import Place, ProxyError, Route, refusal
 from larbinpack.net.shortage import check_for_shortage
+from larbinpack.net.slices import TimeSlices
 from larbinpack.net.wire import SocketWire, TlsWire
 from larbinpack.urls.reach import Reach
 
@@ -32,8 +32,8 @@ Download = Callable[[Reach, str], Awaitable[bytes]]
 
 
 class Connector:
-    def __init__(self, resolver: Resolver, tls: Callable[[], ssl.SSLContext], breather: Breather) -> None:
-        self._resolver, self._new_context, self._breather = resolver, tls, breather
+    def __init__(self, resolver: Resolver, tls: Callable[[], ssl.SSLContext], slices: TimeSlices) -> None:
+        self._resolver, self._new_context, self._slices = resolver, tls, slices
         self._odd_sites: set[Place] = set()  # whose certificates need certificates.py
 
     async def connect(self, route: Route, download: Download) -> Connection:
@@ -102,7 +102,7 @@ class Connector:
     async def _secure(self, connection: Connection, place: Place, context: ssl.SSLContext) -> Connection:
         try:
             wire = TlsWire(connection.wire, context, place.host.rstrip("."))
-            await wire.shake_hands(self._breather)
+            await wire.shake_hands(self._slices)
         except BaseException:
             connection.close()
             raise

@@ -13,10 +13,10 @@ from typing import IO
 
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.net import budget, codings
-from larbinpack.net.breather import Breather
 from larbinpack.net.connection import Connection, StaleConnection
 from larbinpack.net.framing import Head
 from larbinpack.net.messages import Fetched, Request, is_wanted
+from larbinpack.net.slices import TimeSlices
 
 SMALL_BODY = 1 << 14  # cheaper to read than to lose the connection over
 MOST_CODINGS = 4
@@ -55,7 +55,7 @@ class Download:
                 self._file = tempfile.NamedTemporaryFile(dir=request.to_disk.folder, prefix="incoming-")  # noqa: SIM115
         await self._read(connection, deadline)
 
-    async def finish(self, breather: Breather) -> Fetched:
+    async def finish(self, slices: TimeSlices) -> Fetched:
         fetched, body = self.fetched, self._join()
         if self._file:
             with self._writing():
@@ -67,7 +67,7 @@ class Download:
             if len(self._codings) > MOST_CODINGS:
                 raise FetchError(Reason.TOO_COSTLY, f"the body is compressed more than {MOST_CODINGS} times")
             while body and self._codings:
-                body = await self._decode(body, self._codings.pop(), breather)
+                body = await self._decode(body, self._codings.pop(), slices)
         except FetchError:
             if fetched.status < 300:
                 raise
@@ -109,11 +109,11 @@ class Download:
             raise
         self._is_cut = False
 
-    async def _decode(self, body: bytes, coding: bytes, breather: Breather) -> bytes:
+    async def _decode(self, body: bytes, coding: bytes, slices: TimeSlices) -> bytes:
         # The first bytes of an inner coding are not the first bytes of the page.
         enough, size = None if self._codings else self._request.first_bytes, 0
         try:
-            await breather.wait()
+            await slices.wait()
             for piece in codings.decode(body, coding):
                 self._parts.append(piece)
                 size += len(piece)
@@ -123,7 +123,7 @@ class Download:
                     raise self._too_big()
                 if size >= budget.SMALL and not self._has_room:
                     await self._make_room(None)
-                await breather.wait()
+                await slices.wait()
         except codings.Truncated:
             if not self._is_cut:
                 raise

@@ -11,7 +11,7 @@ import socket
 import ssl
 from typing import Protocol
 
-from larbinpack.net.breather import Breather
+from larbinpack.net.slices import TimeSlices
 
 READ_SIZE = 1 << 16
 READS_IN_A_ROW = 8  # before the loop's other work gets a turn
@@ -100,10 +100,10 @@ class TlsWire:
         self.tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
         self._has_ended = False
 
-    async def shake_hands(self, breather: Breather) -> None:
+    async def shake_hands(self, slices: TimeSlices) -> None:
         """Our last message is left to go out with the first write, in one packet."""
         while True:
-            await breather.wait()
+            await slices.wait()
             try:
                 return self.tls.do_handshake()
             except ssl.SSLWantReadError:

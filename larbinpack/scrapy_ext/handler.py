@@ -43,6 +43,7 @@ class DownloadHandler:
             headers=headers,
             body=request.body,
             max_size=meta.get("download_maxsize", download.request.max_size),
+            warn_size=meta.get("download_warnsize"),
             timeout=meta.get("download_timeout"),
             proxy=meta.get("proxy"),
             proxy_headers=for_proxy | dict(Headers(meta.get("proxy_headers")).items()),
