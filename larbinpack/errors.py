@@ -9,6 +9,12 @@ class JobError(Exception):
     """The job cannot start or go on. The message is one line that names the cause."""
 
 
+def missing_extra(what: str, extra: str) -> JobError:
+    return JobError(
+        f"{what} needs an extra: install larbinpack again with it, as in pip install 'PATH[{extra}]'"
+    )
+
+
 class Reason(StrEnum):
     """Why a URL gave no page. Each has a stat, ``larbin/error/<reason>``."""
 

@@ -22,7 +22,7 @@ METADATA_FIELDS = ("description", "lang", "canonical", "author", "published", "m
 PAGE_FIELDS = (*DEFAULT_FIELDS, "text", "markdown", "links", "headers", *METADATA_FIELDS)
 BINARY_EXTENSIONS = """
     7z aac apk avi avif bin bmp bz2 class css deb dmg doc docx eot epub exe flac flv gif gz ico iso jar
-    jpeg jpg js m4a m4v mkv mov mp3 mp4 mpeg mpg msi odp ods odt ogg otf pdf png ppt pptx ps rar rpm svg
+    jpeg jpg m4a m4v mkv mov mp3 mp4 mpeg mpg msi odp ods odt ogg otf pdf png ppt pptx ps rar rpm svg
     swf tar tgz tif tiff ttf wasm wav webm webp whl wma wmv woff woff2 xls xlsx xz zip zst
 """
 SESSION_AND_TRACKING = """

@@ -16,7 +16,8 @@ from larbinpack.frontier.shard import Queue, home_of, side_lane
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tickets import Target, Ticket, Withdrawn
-from larbinpack.job.timing import TimeSlices, now
+from larbinpack.job.timing import now
+from larbinpack.net.slices import TimeSlices
 from larbinpack.options import Options
 from larbinpack.policy.link import GUESS, Link
 from larbinpack.stores.base import Store
@@ -57,9 +58,11 @@ class Dispatcher:
 
         ``admits`` applies today's rules to a link, and ends the ticket of one that they hold back.
         """
-        frontier, at = self._queue.frontier, now()
+        frontier, connectivity, at = self._queue.frontier, self._politeness.connectivity, now()
         for _ in range(STEPS_PER_CALL):
             if self._downloads >= self._most_downloads:
+                return None
+            if connectivity.is_paused and not connectivity.lets_one_pass(at):
                 return None
             if (popped := frontier.pop(at)) is None:
                 self._set_alarm(frontier.next_due())

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from dataclasses import replace
+
 from larbinpack.crawl.politeness import Politeness
 from larbinpack.crawl.project import Project
 from larbinpack.errors import FetchError
-from larbinpack.job.tickets import Target, Ticket
+from larbinpack.job.tickets import Target, Ticket, Withdrawn
 from larbinpack.net.client import Client, StaleConnection
 from larbinpack.net.codings import ACCEPT_ENCODING
 from larbinpack.net.messages import Fetched, Request
@@ -39,6 +42,13 @@ class Fetcher:
             request.needs_new_connection = True
             return await download(request, target, ticket)
 
+    async def probe(self, witness: Target) -> None:
+        """See whether a host can be reached, by asking for something that it will not mind."""
+        url = split(witness.url or "")[0] + "/robots.txt"
+        target = replace(witness, url=url, is_robots_txt=True, obeys_robots=False)
+        with suppress(FetchError, Withdrawn):
+            await self.fetch(Request(url, {}, target.reach, accept=()), target)
+
     async def _directly(self, request: Request, target: Target, ticket: Ticket | None) -> Fetched:
         counts, request.headers = self._counts, self._headers | request.headers
         turn = await self._politeness.begin(target, host_of(split(request.url)[0]), ticket)
@@ -46,10 +56,12 @@ class Fetcher:
         counts["downloader/request_method_count/GET"] += 1
         try:
             fetched = await self._client.fetch(request)
-        except BaseException as error:
+        except FetchError as error:
+            self._politeness.end(turn, error=error)
+            counts["downloader/exception_count"] += 1
+            raise
+        except BaseException:
             self._politeness.end(turn)
-            if isinstance(error, FetchError):
-                counts["downloader/exception_count"] += 1
             raise
         self._politeness.end(turn, fetched.status, fetched.headers, fetched.size)
         counts["response_received_count"] += 1

@@ -6,20 +6,20 @@ import asyncio
 import logging
 
 from larbinpack.crawl.history import History
-from larbinpack.crawl.outcomes import Failed, Held, Later, Outcome
+from larbinpack.crawl.outcomes import Done, Failed, Held, Later, Outcome
 from larbinpack.crawl.side_lanes import SideLanes
 from larbinpack.crawl.visit import Visitor
 from larbinpack.errors import FetchError, JobError, Reason
-from larbinpack.extract.document import read
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tickets import Ticket, Withdrawn, current_ticket
 from larbinpack.net.messages import Fetched
-from larbinpack.policy.link import PRIVATE, SITEMAP, Link
+from larbinpack.policy.admission import Admission
+from larbinpack.policy.follow import Follower
+from larbinpack.policy.link import OPTIONAL, PRIVATE, SITEMAP, Link
 from larbinpack.policy.page import Page
 from larbinpack.policy.seeder import Seeder
-from larbinpack.urls.key import hash128
 
 logger = logging.getLogger("larbinpack")
 
@@ -32,6 +32,8 @@ class LinkCrawl:
         side_lanes: SideLanes,
         history: History,
         seeder: Seeder,
+        admission: Admission,
+        follower: Follower,
         visitor: Visitor,
     ) -> None:
         self._supervisor, self._queue, self._side_lanes, self._history = (
@@ -40,7 +42,9 @@ class LinkCrawl:
             side_lanes,
             history,
         )
-        self.seeder, self.visitor = seeder, visitor
+        self.seeder, self.admission, self.visitor = seeder, admission, visitor
+        self._follower = follower
+        self._has_page = self._has_code_error = False
         self._tasks: dict[Ticket, asyncio.Task[None]] = {}
         # Beyond those that are downloading, pages may wait in the pipelines.
         self._most_tasks = 4 * visitor.options.scrapy.concurrency + 64
@@ -54,11 +58,13 @@ class LinkCrawl:
     def has_room(self) -> bool:
         return len(self._tasks) < self._most_tasks
 
+    @property
+    def has_only_code_errors(self) -> bool:
+        return self._has_code_error and not self._has_page
+
     def admits(self, ticket: Ticket) -> bool:
-        budgets = self.visitor.budgets
-        # An entry of an earlier run may have been under way, and so have its place in the budget.
-        is_new = ticket.entry.id >= ticket.lane.shard.first_id
-        if error := budgets.known_refusal(ticket.target.subject) if budgets.any and is_new else None:
+        is_old = ticket.entry.id < ticket.lane.shard.first_id
+        if error := self.admission.refusal(ticket.target.subject, may_have_place=is_old):
             self._settle(ticket, Held(error))
         return not error
 
@@ -96,25 +102,27 @@ class LinkCrawl:
             self._side_lanes.retry(ticket, outcome.link, is_last_try=outcome.is_last_try)
         elif isinstance(outcome, Held):
             self._side_lanes.keep(ticket, link, Queue.HELD)
-            self.visitor.follower.count(outcome.error.reason)
-            if self.visitor.audit and not link.flags & SITEMAP:
-                self.visitor.follower.check(link, link.url)
-        else:
+            self._follower.count(outcome.error.reason)
+            if (
+                self.visitor.options.audit
+                and outcome.error.reason is Reason.OVER_BUDGET
+                and not link.flags & SITEMAP
+            ):
+                self._follower.check(link, link.url)
+        elif not link.flags & OPTIONAL:
             self._history.record(link, outcome)
+            self._has_page |= isinstance(outcome, Done) and outcome.is_page
+            self._has_code_error |= isinstance(outcome, Failed) and outcome.error.reason is Reason.CODE_ERROR
             if isinstance(outcome, Failed) and outcome.kept:
                 self._side_lanes.keep(ticket, outcome.kept, Queue.FAILED)
         return ticket.end(is_acknowledged=True)
 
-    def page_from(self, fetched: Fetched, depth: int) -> Page:
-        """Follow the links of an answer that no link of ours has asked for, and make its page."""
-        root = self.visitor.follower.root_of(fetched.url)
-        link = Link(fetched.url, depth, depth, None, fetched.url, None, root, PRIVATE)
-        self.visitor.arrived(link, fetched)
-        document = read(link.url, fetched.headers, fetched.body, self.visitor.pages.wanted)
-        self.visitor.follow(link, document)
-        page = self.visitor.pages.make(link, fetched, document)
-        page.digest = hash128(fetched.body)
-        return page
+    async def page_from(self, fetched: Fetched, depth: int) -> Page:
+        """For an answer that no link of ours has asked for."""
+        root = self._follower.root_of(fetched.url)
+        return await self.visitor.adopt(
+            Link(fetched.url, depth, depth, None, fetched.url, None, root, PRIVATE), fetched
+        )
 
     def _cancel(self) -> None:
         for ticket, task in self._tasks.items():

@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
 from larbinpack.crawl.bandwidth import Bandwidth
+from larbinpack.crawl.connectivity import Connectivity
 from larbinpack.errors import FetchError, Reason
 from larbinpack.frontier.clock import Clocks, HostClock
 from larbinpack.job.queue import JobQueue
@@ -29,6 +30,7 @@ TIDY_EVERY = 2.0
 
 class Turn(NamedTuple):
     clock: HostClock
+    target: Target
     ticket: Ticket | None
     sent: float
     bytes_charged: float
@@ -43,9 +45,11 @@ class Politeness:
         queue: JobQueue,
         workers: Workers,
         resolver: Resolver,
+        connectivity: Connectivity,
     ) -> None:
         self._supervisor, self._engine, self._store = supervisor, supervisor.engine, store
         self._queue, self._workers, self._resolver = queue, workers, resolver
+        self.connectivity = connectivity
         self.clocks: Clocks = queue.frontier.clocks
         self._bandwidth = Bandwidth(options.bandwidth, self._engine) if options.bandwidth else None
         self._turn_ended: dict[HostClock, asyncio.Event] = {}
@@ -103,7 +107,7 @@ class Politeness:
             self._changed(clock)
         if ticket:
             ticket.sent = sent
-        return Turn(clock, ticket, sent, charged)
+        return Turn(clock, target, ticket, sent, charged)
 
     async def _wait_for_turn(self, clock: HostClock, target: Target, ticket: Ticket | None) -> float:
         is_reserved = not self._store.shared
@@ -146,11 +150,21 @@ class Politeness:
     # After it
 
     def end(
-        self, turn: Turn, status: int | None = None, headers: Fields | None = None, size: int = 0
+        self,
+        turn: Turn,
+        status: int | None = None,
+        headers: Fields | None = None,
+        size: int = 0,
+        *,
+        error: FetchError | None = None,
     ) -> None:
         clock, ticket, at = turn.clock, turn.ticket, now()
         self.clocks.end(clock, at, retry_after(headers) if headers and status in BUSY else None)
-        clock.has_answered |= status is not None
+        if status is not None:
+            clock.has_answered = True
+            self.connectivity.answered(clock.address or clock.name, turn.target)
+        elif error and clock.has_answered:
+            self.connectivity.failed(clock.address or clock.name, error)
         if ticket and ticket.target.is_link and not ticket.is_expected:
             # The host's next turn waits for what is made of the answer: a back-off, or a better link.
             self.expect(ticket)
@@ -172,7 +186,7 @@ class Politeness:
     def back_off(self, ticket: Ticket, why: str) -> bool:
         """The ticket's host is in trouble. Say whether it has been so for too long, and is set aside."""
         clock, at = ticket.lane.clock, now()
-        self.clocks.back_off(clock, at, ticket.sent)
+        self.clocks.back_off(clock, at, ticket.sent, self.connectivity.back_at)
         is_hopeless = self.clocks.set_aside_if_hopeless(clock, at, why)
         self._changed(clock, is_lasting=True)
         return is_hopeless

@@ -9,11 +9,11 @@ from larbinpack.crawl.outcomes import Failed, Later, Moved
 from larbinpack.crawl.politeness import Politeness
 from larbinpack.errors import NO_ANSWER, FetchError, Reason
 from larbinpack.frontier.clock import LONGEST_REST
-from larbinpack.job.tickets import Ticket
+from larbinpack.job.tickets import Ticket, Withdrawn
 from larbinpack.job.timing import now
 from larbinpack.net.dns import NoSuchName
 from larbinpack.options import Options
-from larbinpack.policy.link import GUESS, SEED, Link
+from larbinpack.policy.link import CHECK, GUESS, OPTIONAL, SEED, Link
 from larbinpack.policy.redirects import Redirects, best_explanation, first_guess
 from larbinpack.policy.seeder import Seeder
 
@@ -50,6 +50,10 @@ class Retries:
         self._politeness, self._redirects, self._seeder = politeness, redirects, seeder
 
     def after(self, ticket: Ticket, link: Link, error: FetchError) -> Moved | Later | Failed:
+        if self._politeness.connectivity.is_paused and error.reason in NO_ANSWER:
+            raise Withdrawn
+        if link.flags & OPTIONAL or (link.flags & CHECK and error.reason is Reason.BLOCKED):
+            return Failed(error)  # not worth holding up the host for
         if link.flags & GUESS and self._is_wrong_guess(ticket, error):
             return self._after_wrong_guess(link, error)
         trouble = trouble_of(error, self._scrapy.retry_statuses)

@@ -13,6 +13,7 @@ from larbinpack.crawl.fetch import Fetcher
 from larbinpack.crawl.politeness import Politeness
 from larbinpack.crawl.project import Project
 from larbinpack.errors import FetchError, Reason
+from larbinpack.extract.pool import Readers
 from larbinpack.frontier import robots
 from larbinpack.frontier.clock import LONGEST_REST, SHORTEST_REST
 from larbinpack.frontier.robots import Access, Rules
@@ -27,6 +28,7 @@ from larbinpack.stores.tables import ROBOTS, StoredRobots
 from larbinpack.urls.parse import Base, host_of, split
 from larbinpack.urls.reach import Reach
 
+READ_IN_LINE = 50_000
 CACHE_BYTES = 12 << 20
 _BYTES_PER_ORIGIN, _BYTES_PER_RULE = 1500, 200
 _FINAL = {Reason.BAD_CERTIFICATE, Reason.PRIVATE_ADDRESS}
@@ -64,12 +66,14 @@ class Robots:
         fetcher: Fetcher,
         politeness: Politeness,
         tables: Tables,
+        readers: Readers,
         counts: dict[str, int],
         secrets_for: Callable[[str, Target], Fields],
     ) -> None:
         self._project, self._fetcher, self._politeness = project, fetcher, politeness
         self._tables, self._counts, self._secrets_for = tables, counts, secrets_for
         self._agents, self._scrapy = robots.product_tokens(options.scrapy.robots_user_agent), options.scrapy
+        self._readers = readers
         self._files: OrderedDict[str, RobotsFile] = OrderedDict()
         self._size = 0
         # By reach too: an address that a public page may not lead to is still open to a seed.
@@ -83,7 +87,8 @@ class Robots:
             self._files.move_to_end(key)
             return file
         unavailable = self._unavailable.get((origin, target.reach))
-        return unavailable if unavailable and at < unavailable.retry_at else None
+        is_valid = unavailable and unavailable.since >= self._politeness.connectivity.back_at
+        return unavailable if unavailable and is_valid and at < unavailable.retry_at else None
 
     async def file_for(self, origin: str, target: Target) -> RobotsFile:
         """Wait for the origin's robots.txt, or raise why it cannot be had."""
@@ -154,7 +159,7 @@ class Robots:
             self._counts[f"robotstxt/response_status_count/{fetched.status}"] += 1
             if target.is_link:
                 target.reach = reach_after(target.reach, host_of(split(url)[0]), fetched.address)
-            location = fetched.header(b"Location") if 300 <= fetched.status < 400 else None
+            location = fetched.location if 300 <= fetched.status < 400 else None
             if location and (url := Base(url).resolve(location)):
                 target = replace(target, url=url, slot=host_of(split(url)[0]), is_owned=False)
                 continue
@@ -162,14 +167,22 @@ class Robots:
                 problem = f"robots.txt answers {fetched.status}"
                 raise FetchError(Reason.ROBOTS_UNAVAILABLE, problem, status=fetched.status)
             if access is Access.RULES:
-                rules = robots.parse(fetched.body, target.agents or self._agents)
+                rules = await self._parse(fetched.body, target.agents or self._agents)
             await self._project.robots_read(fetched, on_behalf_of)
             break
         return RobotsFile(rules, now() + robots.LIFETIME, target.reach)
 
+    async def _parse(self, body: bytes, agents: frozenset[str]) -> Rules:
+        if len(body) <= READ_IN_LINE:
+            return robots.parse(body, agents)
+        return await self._readers.run(robots.parse, body, agents)
+
     def _failed(self, origin: str, target: Target, error: FetchError, began: float) -> None:
         earlier, at = self._unavailable.pop((origin, target.reach), None), now()
         since, tries = (earlier.since, earlier.tries + 1) if earlier else (began, 1)
+        connectivity = self._politeness.connectivity
+        if connectivity.is_paused or since < connectivity.back_at:  # that was our own trouble
+            since, tries = at, 1
         deadline = since + self._politeness.clocks.patience(has_answered=False)
         is_impatient = tries > 1 and not self._scrapy.retry_times and error.status is None
         if isinstance(error, NoSuchName):

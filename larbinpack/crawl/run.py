@@ -7,18 +7,22 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 
+from larbinpack.crawl.connectivity import Connectivity
 from larbinpack.crawl.dispatch import Dispatcher
 from larbinpack.crawl.fetch import Fetcher
 from larbinpack.crawl.history import History
 from larbinpack.crawl.links import LinkCrawl
 from larbinpack.crawl.politeness import Politeness
 from larbinpack.crawl.project import Project
+from larbinpack.crawl.reading import Reading
 from larbinpack.crawl.retries import Retries
 from larbinpack.crawl.robots import Robots
 from larbinpack.crawl.side_lanes import SideLanes
 from larbinpack.crawl.verdict import Verdict, verdict_on
 from larbinpack.crawl.visit import Visitor
+from larbinpack.crawl.writing import Writing
 from larbinpack.errors import JobError
+from larbinpack.extract.pool import Readers
 from larbinpack.frontier.clock import Clocks, Pace
 from larbinpack.frontier.shard import home_of
 from larbinpack.job.commit import Committer
@@ -26,12 +30,14 @@ from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tables import Tables
 from larbinpack.job.tickets import Target, Ticket
-from larbinpack.job.timing import TimeSlices, move_past, now
+from larbinpack.job.timing import move_past, now
 from larbinpack.job.workers import RedisWorkers, Workers
 from larbinpack.net.client import Client
 from larbinpack.net.dns import Resolver
 from larbinpack.net.messages import Fields
+from larbinpack.net.slices import TimeSlices
 from larbinpack.options import Options
+from larbinpack.policy.admission import Admission
 from larbinpack.policy.audit import Audit
 from larbinpack.policy.budgets import Budgets
 from larbinpack.policy.digests import Digests
@@ -39,17 +45,18 @@ from larbinpack.policy.duplicates import Duplicates
 from larbinpack.policy.follow import Follower, LinkHook
 from larbinpack.policy.link_filter import LinkFilter
 from larbinpack.policy.page import PageMaker
+from larbinpack.policy.page_links import PageLinks
 from larbinpack.policy.redirects import Redirects
 from larbinpack.policy.refresh import Refresh
-from larbinpack.policy.requests import RequestMaker, page_types
-from larbinpack.policy.rules import rules_of
+from larbinpack.policy.requests import RequestMaker
+from larbinpack.policy.rules import RuleChanges
 from larbinpack.policy.seeder import Seeder
 from larbinpack.policy.session import Session
 from larbinpack.policy.sitemap_links import SitemapLinks
 from larbinpack.seen.classic import ClassicTable
 from larbinpack.seen.keys import Keys
 from larbinpack.stores.base import Fenced, Store
-from larbinpack.stores.tables import HAS_HISTORY, IDENTITY, RULES
+from larbinpack.stores.tables import HAS_FINISHED, HAS_HISTORY, IDENTITY
 
 logger = logging.getLogger("larbinpack")
 
@@ -79,13 +86,17 @@ class Run:
         self.tables = tables = Tables(store, supervisor)
         self.queue = queue = JobQueue(options, store, clocks, counts)
         self._workers = workers = RedisWorkers(supervisor, queue, tables) if store.shared else Workers()
-        self._slices, self._session = TimeSlices(), Session(options)
+        self._slices, self._session, self._readers = TimeSlices(), Session(options), Readers(options.readers)
         self.committer = Committer(supervisor, queue, tables, workers, self._slices)
         self.history = History(options, tables, self.keys, counts)
         self.duplicates = Duplicates(options, queue, tables)
-        self.politeness = politeness = Politeness(options, supervisor, store, queue, workers, resolver)
-        self._fetcher = Fetcher(options, project, client, politeness, counts)
-        self.robots = Robots(options, project, self._fetcher, politeness, tables, counts, self._secrets_for)
+        self.connectivity = Connectivity(options, supervisor, lambda witness: self._fetcher.probe(witness))
+        politeness = Politeness(options, supervisor, store, queue, workers, resolver, self.connectivity)
+        self.politeness = politeness
+        self._fetcher: Fetcher = Fetcher(options, project, client, politeness, counts)
+        self.robots = Robots(
+            options, project, self._fetcher, politeness, tables, self._readers, counts, self._secrets_for
+        )
         self._side_lanes = SideLanes(options, supervisor, queue, tables)
         self.dispatcher = Dispatcher(
             options,
@@ -102,6 +113,7 @@ class Run:
         self.verdict: Verdict | None = None  # unless the crawl ends on an error
         self.remarks: list[str] = []  # lines for the summary
         self._is_reviving = False
+        self.had_finished = bool(store.value(HAS_FINISHED))
         self.is_resumed = self._take_up_job()
         self.links = self._link_crawl(link_hook) if has_links else None
 
@@ -134,31 +146,40 @@ class Run:
         if self._earlier:
             refresh = Refresh(options, self._earlier, supervisor, tables, self.keys, link_filter, follower)
             seeder.on_seed.append(refresh.add_seed)
-        tables.put_value(RULES, rules_of(options))
+        changes, budgets = RuleChanges(options, tables), Budgets(options, tables)
+        budgets.charge_earlier_pages(changes.earlier)
+        if changes.widened:
+            self.remarks.append(
+                f"{', '.join(changes.widened)} came to allow more, but earlier pages were not read"
+                " again for their links: for that, start a new job with since="
+            )
+        admission = Admission(options, tables, link_filter, budgets, changes)
         tables.put_value(HAS_HISTORY, self.history.is_kept)
+        pages, counts = PageMaker(options, anchor_texts=follower.needs_texts), supervisor.counts
+        digests = Digests(options, is_recorded=self.history.is_kept or bool(refresh))
+        audit = Audit(tables, follower) if options.audit else None
         visitor = Visitor(
             options=options,
-            project=self._project,
-            counts=supervisor.counts,
+            counts=counts,
             slices=self._slices,
             dispatcher=self.dispatcher,
             politeness=self.politeness,
             robots=self.robots,
-            budgets=Budgets(options, tables),
+            budgets=budgets,
+            bytes_under_way=self._client.budget,
             requests=RequestMaker(options, self._session),
+            refresh=refresh,
             fetcher=self._fetcher,
             retries=Retries(options, self.politeness, redirects, seeder),
             redirects=redirects,
-            sitemaps=SitemapLinks(options, link_filter, follower),
-            follower=follower,
-            page_types=page_types(options),
-            pages=PageMaker(options, anchor_texts=follower.needs_texts),
-            digests=Digests(options),
-            duplicates=self.duplicates,
-            refresh=refresh,
-            audit=Audit(tables, follower) if options.audit else None,
+            sitemaps=SitemapLinks(options, link_filter, follower, self._readers, counts),
+            reading=Reading(supervisor, self._readers, pages.wanted),
+            page_links=PageLinks(options, follower, self._slices, audit),
+            writing=Writing(self._project, pages, digests, self.duplicates, refresh, counts),
         )
-        return LinkCrawl(supervisor, queue, self._side_lanes, self.history, seeder, visitor)
+        return LinkCrawl(
+            supervisor, queue, self._side_lanes, self.history, seeder, admission, follower, visitor
+        )
 
     def _pace_of(self, lane: str) -> Pace:
         return self._project.pace_of(lane) if lane == home_of(lane) else Pace(0, 1 << 30)
@@ -170,6 +191,9 @@ class Run:
         if self.is_resumed and not self.store.shared and (queued := sum(self.store.lengths())):
             logger.info("Resuming the job in %s: %s requests are queued", self.store.place, f"{queued:,}")
         self.tables.before_commit.append(self.politeness.tidy)
+        self.tables.put_value(HAS_FINISHED, False)
+        if self.links and self.store.durable:
+            self.supervisor.spawn(self.links.admission.watch_for_denials())
         self.committer.start(self.links.seeder.take_line if self.links else None)
 
     async def queue_seeds(self) -> None:
@@ -236,11 +260,16 @@ class Run:
         self.dispatcher.close()
         await self.committer.stop()
         try:
+            self.tables.put_value(HAS_FINISHED, reason == "finished")
             await self.committer.commit([])
             if not supervisor.failure:
                 if self.links and reason == "finished" and (why := await self.history.why_all_failed()):
                     logger.error("Every seed failed: %s", why)
                     supervisor.exit_with(1)
+                if self.links and self.links.has_only_code_errors:
+                    logger.error("A hook or pipeline failed on every page")
+                    supervisor.exit_with(1)
+                self.remarks += self.links.visitor.reading.remarks() if self.links else ()
                 judge = partial(verdict_on, self.store, supervisor.stats, reason, is_resumed=self.is_resumed)
                 self.verdict = await self.tables.call(judge)
                 for conclude in self.on_end:
@@ -272,6 +301,7 @@ class Run:
             await self._workers.leave()
             self.supervisor.cancel_tasks()
             self._client.close()
+            self._readers.close()
             await self._resolver.close()
             for store in filter(None, (self.store, self._earlier)):
                 store.close()

@@ -2,64 +2,63 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from larbinpack.crawl.dispatch import Dispatcher
 from larbinpack.crawl.fetch import Fetcher
 from larbinpack.crawl.outcomes import Done, Failed, Held, Later, Moved, Outcome
 from larbinpack.crawl.politeness import Politeness
-from larbinpack.crawl.project import Project
+from larbinpack.crawl.reading import Reading
 from larbinpack.crawl.retries import Retries
 from larbinpack.crawl.robots import Robots
+from larbinpack.crawl.writing import Writing
 from larbinpack.errors import FetchError, Reason
-from larbinpack.extract.document import Document, read
+from larbinpack.extract.document import Document
+from larbinpack.extract.walls import wall_in
 from larbinpack.job.tickets import Ticket
-from larbinpack.job.timing import TimeSlices, now
+from larbinpack.job.timing import now
+from larbinpack.net.budget import Budget as ByteBudget
 from larbinpack.net.guard import reach_after
 from larbinpack.net.messages import Fetched, is_wanted
+from larbinpack.net.slices import TimeSlices
 from larbinpack.options import Options
-from larbinpack.policy.audit import Audit
 from larbinpack.policy.budgets import Budget, Budgets, Undecided
-from larbinpack.policy.digests import Digests
-from larbinpack.policy.duplicates import Duplicates
-from larbinpack.policy.follow import Follower
+from larbinpack.policy.digests import digest_of_body
 from larbinpack.policy.link import CHECK, PRIVATE, SEED, SITEMAP, Link
-from larbinpack.policy.page import PageMaker
+from larbinpack.policy.page import Page
+from larbinpack.policy.page_links import PageLinks
 from larbinpack.policy.redirects import REDIRECTS, Redirects
 from larbinpack.policy.refresh import Refresh
 from larbinpack.policy.requests import RequestMaker
 from larbinpack.policy.sitemap_links import SitemapLinks
 from larbinpack.stores.tables import Record
-from larbinpack.urls.key import hash128
 from larbinpack.urls.parse import Base, split
 from larbinpack.urls.reach import Reach
 
-GONE = {301, 308, 404, 410}
 LONGEST_REFRESH = 5  # a meta refresh that waits longer leaves a page that is meant to be read
 
 
 @dataclass(kw_only=True)
 class Visitor:
     options: Options
-    project: Project
     counts: dict[str, int]
     slices: TimeSlices
     dispatcher: Dispatcher
     politeness: Politeness
     robots: Robots
     budgets: Budgets
+    bytes_under_way: ByteBudget
     requests: RequestMaker
+    refresh: Refresh | None
     fetcher: Fetcher
     retries: Retries
     redirects: Redirects
     sitemaps: SitemapLinks
-    follower: Follower
-    page_types: tuple[str, ...]
-    pages: PageMaker
-    digests: Digests
-    duplicates: Duplicates
-    refresh: Refresh | None
-    audit: Audit | None
+    reading: Reading
+    page_links: PageLinks
+    writing: Writing
 
     async def visit(self, ticket: Ticket, link: Link) -> Outcome:
         """May raise Withdrawn, or JobError."""
@@ -67,14 +66,17 @@ class Visitor:
         try:
             if ticket.refusal:
                 raise ticket.refusal
-            await self._obey_robots(ticket, link)
+            has_sitemaps = await self._obey_robots(ticket, link)
             if self.budgets.any:
                 charged = await self.budgets.charge(link)
             request = self.requests.make(link)
             earlier = await self.refresh.prepare(request, link) if self.refresh else None
-            fetched = await self.fetcher.fetch(request, ticket.target, ticket)
-            self.dispatcher.downloaded(ticket)
-            outcome = await self.handle(ticket, link, fetched, earlier)
+            with self.bytes_under_way.share() as request.share:
+                fetched = await self.fetcher.fetch(request, ticket.target, ticket)
+                self.dispatcher.downloaded(ticket)
+                outcome = await self._handle(ticket, link, fetched, earlier)
+            if link.flags & SEED and isinstance(outcome, Done) and outcome.is_page and not has_sitemaps:
+                self.sitemaps.queue_guess(link)
         except Undecided:
             return Later(replace(link, due=now() + 0.25))
         except FetchError as error:
@@ -86,103 +88,92 @@ class Visitor:
                 await self.budgets.settle(url, charged, is_used=isinstance(outcome, Done) and outcome.is_page)
         return outcome
 
-    async def _obey_robots(self, ticket: Ticket, link: Link) -> None:
+    async def _obey_robots(self, ticket: Ticket, link: Link) -> bool:
+        """For a seed, also queue the sitemaps that robots.txt names, and say whether there are any."""
+        origin, path = split(link.url)
+        file = None
         if self.options.scrapy.obeys_robots:
-            origin, path = split(link.url)
             file = await self.robots.file_for(origin, ticket.target)
-            if link.flags & SEED:
-                self.sitemaps.queue_named(link, file.rules.sitemaps, file.reach)
+        elif link.flags & SEED and self.options.sitemaps:
+            with suppress(FetchError):
+                file = await self.robots.file_for(origin, ticket.target)
+        if file and link.flags & SEED:
+            self.sitemaps.queue_named(link, file.rules.sitemaps, file.reach)
+        if file and self.options.scrapy.obeys_robots:
             self.robots.enforce(file, path)
+        return bool(file and file.rules.sitemaps)
 
-    def arrived(self, link: Link, fetched: Fetched) -> None:
-        link.url = fetched.url  # a middleware may have sent the request elsewhere
-        if link.flags & PRIVATE and reach_after(link.reach, link.host, fetched.address) is Reach.PUBLIC:
-            link.flags &= ~PRIVATE
-
-    async def handle(self, ticket: Ticket, link: Link, fetched: Fetched, earlier: Record | None) -> Outcome:
-        self.arrived(link, fetched)
+    async def _handle(self, ticket: Ticket, link: Link, fetched: Fetched, earlier: Record | None) -> Outcome:
+        _arrived(link, fetched)
         status = fetched.status
-        if fetched.file and ticket.at_end is not None:
-            ticket.at_end.append(lambda _, file=fetched.file: file.unlink(missing_ok=True))  # type: ignore[misc]
+        if file := fetched.file:
+            ticket.when_ended(lambda _: file.unlink(missing_ok=True))  # unless an output has moved it
         if status in REDIRECTS:
-            location = fetched.header(b"Location")
-            return await self._moved(
-                ticket, link, fetched, location and Base(link.url).resolve(location), earlier
-            )
+            target = fetched.location and Base(link.url).resolve(fetched.location)
+            return await self._moved(ticket, link, fetched, target, earlier)
         if status == 304 and earlier:
             self.politeness.recovered(ticket)
-            return self._unchanged(link, earlier.copy())
+            return self.writing.unchanged(link, earlier.copy())
+        if (status != 200 or link.flags & (CHECK | SITEMAP)) and (
+            wall := wall_in(status, fetched.headers, fetched.body)
+        ):
+            raise FetchError(Reason.BLOCKED, wall, status=status)
         if not 200 <= status < 300:
             error = FetchError(Reason.HTTP_ERROR, f"status {status}", status=status)
-            if await self._is_gone(ticket, link, fetched, earlier):
+            if await self.writing.write_if_gone(ticket, link, fetched, earlier):
                 return Failed(error, is_gone=True)
             raise error
-        if link.flags & CHECK:
+        if link.flags & CHECK or (
+            link.flags & (SEED | SITEMAP) and await self.sitemaps.read(link, fetched.body)
+        ):
             self.politeness.recovered(ticket)
             return Done(Record(status=status))
-        if link.flags & (SEED | SITEMAP) and await self.sitemaps.read(link, fetched.body):
-            self.politeness.recovered(ticket)
-            self.counts["larbin/sitemaps"] += 1
-            return Done(Record(status=status))
-        kind = fetched.content_type.lower()
-        is_named_text = link.flags & SEED and kind.startswith("text/plain")
-        if fetched.is_unread or not (is_wanted(kind, self.page_types) or is_named_text):
-            raise FetchError(Reason.BAD_TYPE, kind, status=status)
+        if link.flags & SITEMAP:
+            raise FetchError(Reason.BAD_TYPE, "it is no sitemap", status=status)
+        if fetched.is_unread or not is_wanted(fetched.content_type, self.requests.page_types(link)):
+            if "/pdf" in fetched.content_type.lower():
+                self.counts["larbin/skipped_pdfs"] += 1
+            raise FetchError(Reason.BAD_TYPE, fetched.content_type.lower(), status=status)
         return await self._page(ticket, link, fetched, earlier)
 
     async def _page(self, ticket: Ticket, link: Link, fetched: Fetched, earlier: Record | None) -> Outcome:
         # Each pause lets other pages come to the same step. Code that runs many times in a row stays in
         # the processor's cache, which saves a sixth of the time.
         await self.slices.next_turn()
-        document = read(link.url, fetched.headers, fetched.body, self.pages.wanted)
+        # Under a budget, the host's next turn waits for this page's links, to go to the best there is.
+        release = None if self.budgets.any else partial(self.politeness.release, ticket)
+        document = await self.reading.read(
+            fetched, after_crash=bool(ticket.lane.shard.quiet_since), before_waiting=release
+        )
+        if document.wall:
+            raise FetchError(Reason.BLOCKED, document.wall, status=fetched.status)
         self.politeness.recovered(ticket)
-        if document.refresh and (target := self._refresh_target(link, document)):
-            if document.refresh[0] <= LONGEST_REFRESH:
-                outcome = await self._moved(ticket, link, fetched, target, earlier)
-                self.follow(link, document)
-                return outcome
-            document.hrefs.append(target)
-            if document.texts is not None:
-                document.texts.append("")
-        self.follow(link, document)
+        moved, body_digest = (
+            await self._refreshed(ticket, link, fetched, document, earlier),
+            digest_of_body(fetched),
+        )
+        await self.page_links.follow(link, document, body_digest)
         self.politeness.release(ticket)
-        if link.again:
-            return Done(Record(status=fetched.status))
+        if moved or link.again:
+            return moved or Done(Record(status=fetched.status))
         await self.slices.next_turn()
-        page = self.pages.make(link, fetched, document)
-        page.digest = hash128(fetched.body)
-        record = self.digests.record_of(page, fetched, page.digest)
-        if self.refresh:
-            if not (change := self.digests.change(earlier, record)):
-                return self._unchanged(link, record)
-            page["change"] = change
-            self.counts[f"larbin/refresh/{change}"] += 1
-        await self.project.deliver(ticket, page)
-        if ticket.error and ticket.error.reason is not Reason.DUPLICATE:
-            raise ticket.error
-        return Done(record, is_page=True, error=ticket.error)
+        return await self.writing.write(ticket, link, fetched, document, body_digest, earlier)
 
-    def _refresh_target(self, link: Link, document: Document) -> str | None:
-        is_followed = document.refresh and self.options.scrapy.follows_refresh
-        target = document.base.resolve(document.refresh[1]) if document.refresh and is_followed else None
-        return target if target and not self._is_same(link, target) else None
-
-    def _is_same(self, link: Link, url: str) -> bool:
-        return self.follower.key_of(link, url) == self.follower.key_of(link, link.url)
-
-    def follow(self, link: Link, document: Document) -> None:
-        options, followed = self.options, set()
-        if options.scope != "seeds" and not (
-            options.scrapy.obeys_robots and "nofollow" in document.directives
-        ):
-            followed.add("link")
-            self.follower.follow(link, document)
-            if options.images:
-                followed.add("image")
-                images = [href for kind, href, _ in document.references if kind == "image"]
-                self.follower.follow(link, replace(document, hrefs=images, texts=None))
-        if self.audit and document.is_html:
-            self.audit.add_page(link, document, followed)
+    async def _refreshed(
+        self, ticket: Ticket, link: Link, fetched: Fetched, document: Document, earlier: Record | None
+    ) -> Moved | None:
+        """A quick refresh is a redirect, and a slow one is one more link."""
+        if not (document.refresh and self.options.scrapy.follows_refresh):
+            return None
+        delay, target = document.refresh[0], document.base.resolve(document.refresh[1])
+        if not target or self.redirects.is_same(link, target):
+            return None
+        if delay <= LONGEST_REFRESH:
+            return await self._moved(ticket, link, fetched, target, earlier)
+        document.hrefs.append(target)
+        if document.texts is not None:
+            document.texts.append("")
+        return None
 
     async def _moved(
         self, ticket: Ticket, link: Link, fetched: Fetched, target: str | None, earlier: Record | None
@@ -193,21 +184,21 @@ class Visitor:
         error = self.redirects.follow(ticket.entry, link, fetched, target)
         if error and error.reason is Reason.BAD_REDIRECT:
             raise error
-        is_gone = not self._is_same(link, target) and await self._is_gone(ticket, link, fetched, earlier)
+        is_elsewhere = not self.redirects.is_same(link, target)
+        is_gone = is_elsewhere and await self.writing.write_if_gone(ticket, link, fetched, earlier, target)
         return Moved(target, fetched.status, error, is_gone)
 
-    def _unchanged(self, link: Link, record: Record) -> Done:
-        """It never reaches the pipeline, which must still know its copies."""
-        self.counts["larbin/refresh/unchanged"] += 1
-        self.duplicates.remember(link.host, int(record["body"], 16))
-        return Done(record, is_page=True)
+    async def adopt(self, link: Link, fetched: Fetched) -> Page:
+        """Follow the links of an answer that a subclass has asked for itself, and make its page."""
+        _arrived(link, fetched)
+        document, digest = await self.reading.read(fetched), digest_of_body(fetched)
+        await self.page_links.follow(link, document, digest)
+        page = self.writing.pages.make(link, fetched, document)
+        page.digest = digest
+        return page
 
-    async def _is_gone(self, ticket: Ticket, link: Link, fetched: Fetched, earlier: Record | None) -> bool:
-        """Write that it is, if so. Only the server's word counts: never an outage, robots.txt or a budget."""
-        if fetched.status not in GONE or not earlier or link.again:
-            return False
-        page = self.pages.make(link, fetched, Document(link.url))
-        page["change"], page.fetched = "gone", None
-        self.counts["larbin/refresh/gone"] += 1
-        await self.project.deliver(ticket, page)
-        return True
+
+def _arrived(link: Link, fetched: Fetched) -> None:
+    link.url = fetched.url  # a middleware may have sent the request elsewhere
+    if link.flags & PRIVATE and reach_after(link.reach, link.host, fetched.address) is Reach.PUBLIC:
+        link.flags &= ~PRIVATE

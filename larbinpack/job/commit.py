@@ -18,8 +18,9 @@ from larbinpack.frontier.shard import Queue, Shard
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tables import Tables
-from larbinpack.job.timing import TimeSlices, now
+from larbinpack.job.timing import now
 from larbinpack.job.workers import Workers
+from larbinpack.net.slices import TimeSlices
 from larbinpack.stores.base import Batch, Fenced
 
 logger = logging.getLogger("larbinpack")

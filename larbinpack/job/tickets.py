@@ -53,6 +53,13 @@ class Ticket:
     error: FetchError | None = None  # what the hooks and pipelines made of the page
     at_end: list[Callable[[bool], None]] | None = field(default_factory=list)  # None once it has ended
 
+    def when_ended(self, action: Callable[[bool], None]) -> None:
+        """``action`` is told whether the ticket was acknowledged."""
+        if self.at_end is None:
+            action(True)
+        else:
+            self.at_end.append(action)
+
     def end(self, is_acknowledged: bool) -> None:
         """Remove the entry from the queue with the next commit, or else put it back."""
         if is_acknowledged:
@@ -70,7 +77,7 @@ current_ticket: ContextVar[Ticket | None] = ContextVar("current_ticket", default
 
 def when_acknowledged(action: Callable[[bool], None]) -> None:
     """Run ``action`` with the current request's acknowledgement, or now if there is no such request."""
-    if (ticket := current_ticket.get()) and ticket.at_end is not None:
-        ticket.at_end.append(action)
+    if ticket := current_ticket.get():
+        ticket.when_ended(action)
     else:
         action(True)

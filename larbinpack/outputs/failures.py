@@ -9,7 +9,7 @@ import orjson
 from larbinpack.crawl.run import Run
 from larbinpack.errors import FetchError
 from larbinpack.outputs.base import Output
-from larbinpack.outputs.lines import check_writable, repair_end
+from larbinpack.outputs.lines import check_writable, repair_end, sync
 
 FIELDS = ("url", "reason", "detail", "status", "referrer", "seed", "tag")
 
@@ -35,3 +35,5 @@ class Failures(Output):
             with self._path.open("ab") as file:
                 file.writelines(self._lines)
             self._lines.clear()
+            if self.run.store.durable:
+                await sync([self._path])

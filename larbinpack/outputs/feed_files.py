@@ -29,6 +29,7 @@ class Ledger:
     offsets: dict[str, int] = field(default_factory=dict)  # in each file of lines, where a late record starts
     starts: dict[str, int] = field(default_factory=dict)  # how long each other file was before the job
     latest: dict[str, tuple[int, str]] = field(default_factory=dict)  # each feed's batch number and file
+    lengths: dict[str, int] = field(default_factory=dict)  # of each file of lines, as far as it was synced
     spooled: int = 0  # bytes
 
     def knows(self, path: Path) -> bool:
@@ -36,8 +37,8 @@ class Ledger:
 
 
 class FeedFiles:
-    def __init__(self, ledger: Ledger, *, resumed: bool) -> None:
-        self._ledger, self._resumed = ledger, resumed
+    def __init__(self, ledger: Ledger, *, resumed: bool, was_killed: bool) -> None:
+        self._ledger, self._resumed, self._was_killed = ledger, resumed, was_killed
 
     def repair_latest(self, feed: Feed, uri: str) -> set[str]:
         """Repair what a killed run was writing. Returns the pages it wrote last, which may come again."""
@@ -45,12 +46,17 @@ class FeedFiles:
         start = self._ledger.offsets.get(str(path))
         if self._resumed:
             repair_end(path, torn=True, start=start or 0, quoted=feed.is_csv)
-        if start is None or not path.is_file() or not 0 < path.stat().st_size - start < LONGEST_TAIL:
+        if (
+            start is None
+            or not self._was_killed
+            or not path.is_file()
+            or not 0 < path.stat().st_size - start < LONGEST_TAIL
+        ):
             return set()
         with suppress(ValueError, LookupError, TypeError):  # the feed has no url field
             if feed.is_csv:
-                column = next(_rows(feed, path, 0)).index("url")
-                return {row[column] for row in _rows(feed, path, start)}
+                column = next(csv_rows(feed, path, 0)).index("url")
+                return {row[column] for row in csv_rows(feed, path, start)}
             with path.open("rb") as file:
                 file.seek(start)
                 return {orjson.loads(line)["url"] for line in file}
@@ -82,16 +88,20 @@ class FeedFiles:
         marks = ledger.offsets if feed.has_lines else ledger.starts
         marks[name] = min(marks.get(name, size), size)
 
+        ledger.lengths.pop(name, None)
         options: dict[str, Any] = {"mode": "append", "overwrite": False}
         if size and feed.has_lines and feed.is_csv:
             kwargs = feed.options["item_export_kwargs"]
             options["item_export_kwargs"] = kwargs | {"include_headers_line": False}
-            if kwargs.get("include_headers_line", True):
-                options["fields"] = feed.options["fields"] or next(_rows(feed, path, 0))
+            options["fields"] = feed.options["fields"] or (header_of(feed, path) if feed.has_header else None)
         return options
 
 
-def _rows(feed: Feed, path: Path, start: int) -> Iterator[list[str]]:
+def header_of(feed: Feed, path: Path) -> list[str]:
+    return next(csv_rows(feed, path, 0), []) if path.is_file() else []
+
+
+def csv_rows(feed: Feed, path: Path, start: int) -> Iterator[list[str]]:
     csv.field_size_limit(1 << 30)
     with path.open("rb") as file:
         file.seek(start)

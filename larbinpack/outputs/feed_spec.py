@@ -43,6 +43,7 @@ class Feed:
         self.is_local = issubclass(load_object(storage), FileFeedStorage)
         self.is_stream = scheme == "stdout"
         self.is_csv = load_object(exporter) in _CSV
+        self.has_header = self.is_csv and options["item_export_kwargs"].get("include_headers_line", True)
         self.has_lines = (
             self.is_local
             and load_object(exporter) in _LINE_EXPORTERS

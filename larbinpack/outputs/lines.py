@@ -7,12 +7,14 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 import orjson
 
 from larbinpack.errors import JobError
 
 BLOCK = 1 << 20
+_ZEROS = bytes(64)
 
 
 def check_writable(path: Path) -> None:
@@ -34,10 +36,14 @@ def repair_end(path: Path, *, torn: bool, start: int = 0, quoted: bool = False) 
     """
     if not path.is_file() or not (size := path.stat().st_size):
         return
+    if torn and (sound := sound_length(path, start or size)) < size:
+        os.truncate(path, size := sound)
     with path.open("r+b") as file:
-        end = _end_of_rows(file.fileno(), start if start <= size else 0) if quoted and torn else None
-        if end is None:
-            end = _end_of_lines(file.fileno(), size)
+        end = (
+            _end_of_rows(file, start if start <= size else 0)
+            if quoted and torn
+            else _end_of_lines(file, size)
+        )
         if end < size:
             file.seek(end)
             if torn and (quoted or not _is_json(file.read())):
@@ -47,18 +53,36 @@ def repair_end(path: Path, *, torn: bool, start: int = 0, quoted: bool = False) 
                 file.write(b"\n")
 
 
-def _end_of_lines(descriptor: int, size: int) -> int:
+def sound_length(path: Path, start: int) -> int:
+    """A file's length without the zeros that a power cut can leave, at its end or after ``start``."""
+    with path.open("rb") as file:
+        end = file.seek(0, os.SEEK_END)
+        for at in range(start, end, BLOCK):
+            if (found := _read(file, at, BLOCK + len(_ZEROS)).find(_ZEROS)) >= 0:
+                end = at + found
+                break
+        while end and (block := _read(file, max(0, end - BLOCK), min(end, BLOCK))).endswith(b"\0"):
+            end -= len(block) - len(block.rstrip(b"\0"))
+        return end
+
+
+def _read(file: IO[bytes], at: int, size: int) -> bytes:
+    file.seek(at)
+    return file.read(size)
+
+
+def _end_of_lines(file: IO[bytes], size: int) -> int:
     for at in range(size, 0, -BLOCK):
         start = max(0, at - BLOCK)
-        if (found := os.pread(descriptor, at - start, start).rfind(b"\n")) >= 0:
+        if (found := _read(file, start, at - start).rfind(b"\n")) >= 0:
             return start + found + 1
     return 0
 
 
-def _end_of_rows(descriptor: int, start: int) -> int:
+def _end_of_rows(file: IO[bytes], start: int) -> int:
     """A row ends at a line break with an even number of quotes before it."""
     end, at, quotes = start, start, 0
-    while block := os.pread(descriptor, BLOCK, at):
+    while block := _read(file, at, BLOCK):
         quotes += block.count(b'"')
         before, limit = quotes, len(block)
         while (found := block.rfind(b"\n", 0, limit)) >= 0:

@@ -64,7 +64,8 @@ def seed_rows(chains: Chains) -> Iterator[Sequence[Any]]:
             if is_own:
                 reported.add(link.seed)
             outcome = "crawled" if is_own else "same_site"
-            yield *given, url, pages[link.seed], outcome, why_stopped(link.seed), link.tag, link.seed
+            why = Reason.NEEDS_JAVASCRIPT if record.get("is_shell") else why_stopped(link.seed)
+            yield *given, url, pages[link.seed], outcome, why, link.tag, link.seed
 
 
 def _link(record: Record) -> Link:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from larbinpack.errors import FetchError, Reason
 from larbinpack.job.tables import Tables
 from larbinpack.options import Options
 from larbinpack.policy.link import CHECK, SITEMAP, Link
-from larbinpack.stores.tables import SPENT_BUDGETS
+from larbinpack.stores.tables import HISTORY, SPENT_BUDGETS
 
 MOST_REMEMBERED = 100_000
 
@@ -37,6 +38,22 @@ class Budgets:
             Budget(f"host {link.host}", self._options.max_host_pages, "max_host_pages"),
         ]
         return [budget for budget in budgets if budget.limit and not (link.flags & CHECK or link.again)]
+
+    def charge_earlier_pages(self, earlier_rules: dict[str, Any]) -> None:
+        """A budget that is new to the job counts the pages that it has already."""
+        limits = {"max_pages": self._options.max_pages, "max_host_pages": self._options.max_host_pages}
+        new = [
+            name
+            for name, limit in limits.items()
+            if limit and earlier_rules.get(f"LARBIN_{name.upper()}") == 0
+        ]
+        store = self._tables.store
+        for _, record in store.rows(HISTORY) if new else ():
+            if "body" in record:
+                link = Link.from_record(record["link"].encode())
+                for budget in self.of(link):
+                    if budget.setting in new:
+                        store.spend(budget.name, link.url, sys.maxsize)
 
     def known_refusal(self, link: Link) -> FetchError | None:
         """Without asking the store."""

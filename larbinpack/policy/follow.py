@@ -13,7 +13,7 @@ from larbinpack.extract.document import Document
 from larbinpack.frontier.shard import Offer
 from larbinpack.job.queue import JobQueue
 from larbinpack.options import Options
-from larbinpack.policy.link import CHECK, PRIVATE, SITEMAP, Link, NewLink
+from larbinpack.policy.link import CHECK, INHERITED, OPTIONAL, SITEMAP, Link, NewLink
 from larbinpack.policy.link_filter import TOO_DEEP, LinkFilter, Refusal
 from larbinpack.policy.referrers import referrer_flags
 from larbinpack.seen.keys import Keys
@@ -53,8 +53,8 @@ class Follower:
         self._known: set[str] = set()
 
     def follow(self, page: Link, document: Document, priority: int = 0) -> None:
-        """Queue the document's new links. ``page.flags`` says whether they may be private."""
-        source = _Source(page, priority, page.flags & PRIVATE | self._referrer_flags)
+        """Queue the document's new links. They inherit from ``page``."""
+        source = _Source(page, priority, page.flags & INHERITED | self._referrer_flags)
         hrefs, texts = document.hrefs, document.texts
         context = (
             split(document.base_url)[0],
@@ -146,6 +146,8 @@ class Follower:
 
     def _refuse(self, source: _Source, url: str, refusal: Refusal) -> bool:
         self.count(refusal.reason)
+        if refusal.reason is Reason.BAD_EXTENSION and url.partition("?")[0].lower().endswith(".pdf"):
+            self._counts["larbin/skipped_pdfs"] += 1
         if self._audits and not source.page.flags & SITEMAP:
             self.check(source.page, url)
         return False
@@ -158,13 +160,13 @@ class Follower:
 
     def check(self, page: Link, url: str) -> None:
         """For the audit: get the status of a URL that is not crawled."""
-        flags = CHECK | page.flags & PRIVATE | self._referrer_flags
+        flags = CHECK | page.flags & INHERITED | self._referrer_flags
         self.offer(Link(url, page.depth + 1, 0, page.url, *page.owner, flags))
 
     def key_of(self, link: Link, url: str) -> int:
         key = self._keys.of_url(url)
-        # A URL that was only checked may yet be found where it is to be crawled.
-        return variant(key, "check") if link.flags & CHECK else key
+        # A URL that was only checked or guessed may yet be found where it is to be crawled.
+        return variant(key, "check") if link.flags & (CHECK | OPTIONAL) else key
 
     def offer(self, link: Link, priority: int = 0, **how: Any) -> bool:
         """Queue a link that needs no filtering. ``how`` are further fields of the Offer."""
@@ -192,5 +194,6 @@ class _Source:
         """A link's record, up to its URL."""
         if (head := self._heads.get((owner, site_depth))) is None:
             link = Link("", self.depth, site_depth, self.page.url, *owner, self.flags)
+            link.repeated_body = self.page.repeated_body
             head = self._heads[owner, site_depth] = link.record()
         return head

@@ -21,6 +21,7 @@ CHECK = 16  # ask for its status, and read nothing
 FORCED = 32  # the user has asked for it again
 OPTIONAL = 64  # nothing says that it exists, so its absence is no failure
 NO_REFERRER, REFERRER_WITHIN_ORIGIN, ORIGIN_AS_REFERRER = 128, 256, 512  # the page's referrer policy
+INHERITED = PRIVATE | NO_REFERRER | REFERRER_WITHIN_ORIGIN | ORIGIN_AS_REFERRER  # from a page by its links
 
 
 class Hop(NamedTuple):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from larbinpack.errors import Reason
 from larbinpack.options import Options
+from larbinpack.urls.parse import split
 from larbinpack.urls.scope import Owner, Scope
 from larbinpack.urls.traps import trap_in
 
@@ -17,7 +18,7 @@ class Refusal(NamedTuple):
     detail: str
 
 
-_OUT_OF_SCOPE = Refusal(Reason.OUT_OF_SCOPE, "it is outside the scope")
+OUT_OF_SCOPE = Refusal(Reason.OUT_OF_SCOPE, "it is outside the scope")
 _NOT_ALLOWED = Refusal(Reason.FILTERED, "it does not match allow")
 _DENIED = Refusal(Reason.FILTERED, "it matches deny")
 TOO_DEEP = Refusal(Reason.TOO_DEEP, "it is beyond the depth limit")
@@ -34,19 +35,25 @@ class LinkFilter:
         self.wanted_extensions = tuple((options.specific or {}).values())
         forbidden = set() if options.any_type else set(options.forbidden_extensions)
         forbidden -= {*self.wanted_extensions, *(IMAGE_EXTENSIONS if options.images else ())}
+        if options.documents:
+            forbidden.discard(".pdf")
         self._forbidden = tuple(forbidden)
         self._last_parts = {extension.rpartition(".")[2] for extension in forbidden}
 
     def judge(self, url: str, host: str, path: str, finder: Owner) -> Owner | Refusal:
         """Whose page ``url`` is, if it may be followed from a page of ``finder``."""
-        if (owner := self.scope.owner_of(host, path, finder)) is None:
-            return _OUT_OF_SCOPE
+        if (owner := self.scope.owner_of(host, path, finder, split(url)[0])) is None:
+            return OUT_OF_SCOPE
         if self._allow and not self._allow.search(url):
             return _NOT_ALLOWED
         if self._deny and self._deny.search(url):
             return _DENIED
         file = (path.partition("?")[0] if "?" in path else path).lower()
-        if (last := file.rpartition(".")[2]) in self._last_parts and file.endswith(self._forbidden):
+        if (
+            (last := file.rpartition(".")[2]) in self._last_parts
+            and file.endswith(self._forbidden)
+            and not _is_about_a_file(file)
+        ):
             return Refusal(Reason.BAD_EXTENSION, f"the extension .{last} is forbidden")
         if trap := trap_in(url, path, self._max_length, self._max_repeats):
             return Refusal(Reason.TRAP, trap)
@@ -60,3 +67,8 @@ class LinkFilter:
         if not self.limits_depth:
             return None
         return (depth if self._depth_limit else 0) + (site_depth if self._site_limit else 0)
+
+
+def _is_about_a_file(path: str) -> bool:
+    """A wiki's page, such as /wiki/File:Map.png."""
+    return "/wiki/" in path and ":" in path.rpartition("/")[2]

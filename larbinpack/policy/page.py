@@ -6,16 +6,16 @@ import time
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from larbinpack.errors import JobError
-from larbinpack.extract.document import Document, Wanted, text_of
-from larbinpack.frontier.robots import product_tokens
+from larbinpack.extract.document import Document, text_of
 from larbinpack.net.messages import Fetched
 from larbinpack.options import Options
 from larbinpack.policy.link import Link
+from larbinpack.policy.wanted import wanted_by
 
-TEXT_FIELDS = ("text", "markdown")
+if TYPE_CHECKING:
+    from larbinpack.seen.near import Sketch
 
 
 class Page(dict[str, Any]):
@@ -29,6 +29,7 @@ class Page(dict[str, Any]):
     link: Link | None = None
     file: Path | None = None
     digest: int | None = None  # equal for pages that are duplicates
+    sketch: Sketch | None = None  # alike for pages that are nearly so
     make_response: Callable[[Fetched], Any] | None = None
 
     @property
@@ -50,26 +51,8 @@ class Page(dict[str, Any]):
 
 class PageMaker:
     def __init__(self, options: Options, *, anchor_texts: bool = False) -> None:
-        self._fields = options.fields
-        has_text = any(name in options.fields for name in TEXT_FIELDS)
-        if not options.fields:
-            raise JobError("LARBIN_FIELDS names no field")
-        if options.select:
-            from larbinpack.extract.content import check_selector  # its parser takes long to import
-
-            if not has_text:
-                raise JobError("select chooses the content of text and markdown: add one of them to fields")
-            try:
-                check_selector(options.select)
-            except ValueError as error:
-                raise JobError(f"LARBIN_SELECT is wrong: {error}") from None
-        self.wanted = Wanted(
-            fields=options.fields,
-            agents=product_tokens(options.scrapy.robots_user_agent),
-            select=options.select,
-            anchor_texts=anchor_texts or bool(options.audit),
-            references=options.images or bool(options.audit),
-        )
+        self._fields = (*options.fields, *(options.extract or ()))
+        self.wants_html, self.wanted = "html" in options.fields, wanted_by(options, anchor_texts=anchor_texts)
 
     def make(self, link: Link, fetched: Fetched, document: Document) -> Page:
         known: dict[str, Any] = {
@@ -85,7 +68,7 @@ class PageMaker:
             "noindex": "noindex" in document.directives,
             **document.fields,
         }
-        if "html" in self._fields and document.encoding and not fetched.file:
+        if self.wants_html and document.encoding and not fetched.file:
             known["html"] = text_of(fetched.body, document.encoding)
         if "headers" in self._fields:
             known["headers"] = {
@@ -94,6 +77,7 @@ class PageMaker:
             }
         page = Page({name: known.get(name) for name in self._fields})
         page.fetched, page.link, page.file = fetched, link, fetched.file
+        page.sketch = document.sketch
         return page
 
 

@@ -11,7 +11,7 @@ from larbinpack.net import cookies
 from larbinpack.net.messages import Fetched
 from larbinpack.options import Options
 from larbinpack.policy.follow import Follower
-from larbinpack.policy.link import CHECK, GUESS, SEED, SITEMAP, Hop, Link
+from larbinpack.policy.link import CHECK, GUESS, OPTIONAL, SEED, SITEMAP, Hop, Link
 from larbinpack.policy.link_filter import LinkFilter, Refusal
 from larbinpack.urls.key import variant
 from larbinpack.urls.parse import is_address, split
@@ -35,6 +35,8 @@ class Redirects:
             return FetchError(
                 Reason.BAD_REDIRECT, f"more than {most} redirects", url=entered_at, status=status
             )
+        if link.flags & OPTIONAL and "sitemap" not in target.lower():
+            return FetchError(Reason.BAD_REDIRECT, "there is no sitemap", status=status)
         moved = replace(_sequel(link, target, status), flags=link.flags & ~GUESS, tries=0)
         moved.cookies = cookies.after(link.cookies, fetched)
         if moved.host != link.host:
@@ -72,6 +74,9 @@ class Redirects:
             follower.offer(moved, priority, urgent=entry.is_urgent, key=None)
         else:
             follower.count(Reason.URL_DUP)
+
+    def is_same(self, link: Link, url: str) -> bool:
+        return self._follower.key_of(link, url) == self._follower.key_of(link, link.url)
 
     def answered(self, link: Link) -> None:
         if link.hops and self._unanswered:

@@ -23,7 +23,7 @@ from larbinpack.policy.seeds import Row, Seed, Source, parse_seed
 from larbinpack.stores.base import Fenced
 from larbinpack.stores.tables import SEED_COUNT, SEED_ROWS, SEEDS, SeedRow
 from larbinpack.urls.parse import without_credentials
-from larbinpack.urls.scope import Owner, Scope
+from larbinpack.urls.scope import MAX_LINKED_SEEDS, Owner, Scope
 
 logger = logging.getLogger("larbinpack")
 
@@ -83,7 +83,7 @@ class Seeder:
             values = ["\n".join(urls), *(value for value in values if "://" not in value)]
         self.sources = [Source(value, options.url_column, options.id_column) for value in values]
         self.on_seed: list[Callable[[str, str], None]] = []  # given its URL, and the text that it came from
-        self._bad_rows = 0
+        self._bad_rows, self._has_too_many = 0, False
         self._remembered = {Owner(*owner): None for owner in tables.store.value(SEEDS) or ()}
         self._has_more_seeds, self._has_news = tables.store.value(SEED_COUNT) == SEEDS_REMEMBERED + 1, False
         tables.before_commit.append(self._store_seeds)
@@ -149,7 +149,12 @@ class Seeder:
         link = Link(
             seed.url, given.depth, given.depth, None, seed.url, given.tag, scope.root_of(seed.url), flags
         )
-        scope.add(link.owner)
+        if not scope.add(link.owner) and not self._has_too_many:
+            self._has_too_many = True
+            logger.info(
+                "Past %d seeds, a site is crawled from its own seed alone, not by links from the others",
+                MAX_LINKED_SEEDS,
+            )
         self._remember(link.owner)
         for listener in self.on_seed:
             listener(seed.url, given.url)

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from itemadapter import ItemAdapter
 from scrapy import Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.extensions.feedexport import FeedExporter, FeedSlot, ItemFilter
@@ -20,9 +21,10 @@ from scrapy.utils.defer import ensure_awaitable
 
 from larbinpack.crawl.run import Run
 from larbinpack.errors import JobError
+from larbinpack.outputs.csv_columns import widen
 from larbinpack.outputs.feed_files import FeedFiles, Ledger
 from larbinpack.outputs.feed_spec import Feed, feeds_in, path_of
-from larbinpack.outputs.lines import check_writable
+from larbinpack.outputs.lines import check_writable, sound_length, sync
 from larbinpack.policy.page import Page
 from larbinpack.scrapy_ext import hooks
 from larbinpack.scrapy_ext.project import project_of
@@ -38,6 +40,8 @@ class _Open:
     feed: Feed
     path: str
     flushed: int  # the file's length at the last flush
+    columns: list[str] | None  # of a CSV file whose columns are whatever the larbin spider's items have
+    takes: ItemFilter
 
 
 def check_feeds(crawler: Crawler) -> None:
@@ -57,6 +61,17 @@ def check_feeds(crawler: Crawler) -> None:
 
 def _check_file(run: Run, ledger: Ledger, feed: Feed, uri: str) -> None:
     check_writable(path := path_of(uri))
+    length = (
+        sound_length(path, ledger.offsets.get(str(path), 0))
+        if path.is_file() and str(path) in ledger.lengths
+        else 0
+    )
+    # The output of a job that had finished may have been taken away on purpose.
+    if length < ledger.lengths.get(str(path), 0) and (length or not run.had_finished):
+        raise JobError(
+            f"{uri} has {length:,} of the {ledger.lengths[str(path)]:,} bytes that the job wrote to it:"
+            " restore it, or start a new job; or name a new file, to go on without what it has lost"
+        )
     if ledger.knows(path) or not path.exists():
         return
     if feed.mode == "create" and not (run.store.shared and run.is_resumed):
@@ -87,7 +102,8 @@ class Feeds:
         run, self._supervisor = self._run, self._run.supervisor
         self._feeds, self._ledger = feeds_in(crawler.settings), _ledger_of(run)
         self._has_ledger = run.store.durable and not run.store.shared
-        self._files = FeedFiles(self._ledger, resumed=run.is_resumed)
+        self._files = FeedFiles(self._ledger, resumed=run.is_resumed, was_killed=not run.had_finished)
+        self._unsynced: set[Path] = set()
         self._open: list[_Open] = []
         self._spool_path = Path(run.options.scrapy.jobdir, SPOOL)
         self._spool: IO[bytes] | None = None
@@ -100,6 +116,7 @@ class Feeds:
             crawler.signals.connect(self._replay, signals.engine_started)
             crawler.signals.connect(self._closed, signals.feed_exporter_closed)
             run.tables.before_commit.append(self._flush)
+            run.committer.flushes.append(self._sync)
         elif self._feeds and crawler.settings.getwithbase("EXTENSIONS").get(_EXPORTER) is not None:
             self._supervisor.fail(
                 JobError("Scrapy has switched its feeds off, for the reason that it logged above")
@@ -128,10 +145,14 @@ class Feeds:
             options = options | self._files.take(feed, path_of(uri))
         elif run.is_resumed and feed.mode == "create":
             options = options | {"mode": "overwrite", "overwrite": True}
+        columns = None
+        if run.links and feed.has_header and not (feed.options["fields"] or options.get("item_processor")):
+            columns = list(options["fields"] or ())
+            options = options | {"fields": columns}
         slot, path = self._new_slot(number, uri, options, spider, feed.template), str(path_of(uri))
+        self._open.append(_Open(slot, feed, path, self._ledger.offsets.get(path, 0), columns, slot.filter))
         if written:
             slot.filter = _Unwritten(slot.filter, written)
-        self._open.append(_Open(slot, feed, path, self._ledger.offsets.get(path, 0)))
         if self._has_ledger and feed.is_local:
             # Stored before the file is touched, or a resumed job would take it for a stranger's.
             self._ledger.latest[feed.template] = (number, path)
@@ -144,11 +165,38 @@ class Feeds:
         try:
             if self._spool:
                 self._spool.write(pickle.dumps(item, protocol=5))
-            await ensure_awaitable(self._export(item, spider))
+            await self._export_whole(item, spider)
         except Exception as error:
             if not (self._run.store.durable or isinstance(error, OSError | JobError)):
                 raise
             self._supervisor.fail(JobError(f"cannot write to the feed: {error}"))
+
+    async def _export_whole(self, item: Any, spider: Spider) -> None:
+        """Scrapy would leave out the fields that a CSV file's first item did not have."""
+        for each in self._open:
+            if each.columns is not None and self._exporter and each.slot in self._exporter.slots:
+                new = [name for name in ItemAdapter(item).field_names() if name not in each.columns]
+                if new and each.takes.accepts(item):
+                    self._add_columns(each, each.columns, new)
+        await ensure_awaitable(self._export(item, spider))
+
+    def _add_columns(self, opened: _Open, columns: list[str], new: list[str]) -> None:
+        has_rows, path = bool(columns), Path(opened.path)
+        columns += new
+        if opened.slot.exporter:
+            opened.slot.exporter.fields_to_export = columns
+        if not has_rows:
+            return
+        if not (opened.feed.has_lines and path.is_file()):
+            raise JobError(
+                f"{opened.feed.name} has no column {new[0]}: name all columns in FEED_EXPORT_FIELDS"
+            )
+        if opened.slot.file:
+            opened.slot.file.flush()
+        self._ledger.offsets[opened.path] = opened.flushed = 0  # the only place where a row is sure to start
+        if self._has_ledger:
+            self._run.store.set_values({FEEDS: self._ledger})
+        widen(opened.feed, path, columns, opened.slot.file)
 
     def _flush(self) -> None:
         if self._supervisor.failure:
@@ -163,13 +211,24 @@ class Feeds:
                     if each.feed.has_lines and file.seekable():
                         # One flush behind, since a page is acknowledged a moment after it is written.
                         self._ledger.offsets[each.path], each.flushed = each.flushed, file.tell()
-            if self._spool:
+                        if self._ledger.lengths.get(each.path) != each.flushed:
+                            self._ledger.lengths[each.path] = each.flushed
+                            self._unsynced.add(Path(each.path))
+            if self._spool and self._spool.tell() != self._ledger.spooled:
                 self._spool.flush()
+                self._unsynced.add(self._spool_path)
                 self._ledger.spooled = self._spool.tell()
         except OSError as error:
             raise JobError(f"cannot write to the feed: {error}") from None
         if self._has_ledger:
             self._run.tables.put_value(FEEDS, self._ledger)
+
+    async def _sync(self) -> None:
+        paths, self._unsynced = self._unsynced, set()
+        try:
+            await sync(paths if self._run.store.durable else ())
+        except OSError as error:
+            raise JobError(f"cannot write to the feed: {error}") from None
 
     async def _replay(self) -> None:
         exporter, spider, end = self._exporter, self._crawler.spider, self._ledger.spooled
@@ -183,7 +242,7 @@ class Feeds:
             spool.truncate(end)
             spool.seek(0)
             while spool.tell() < end:
-                await ensure_awaitable(self._export(pickle.load(spool), spider))
+                await self._export_whole(pickle.load(spool), spider)
             self._spool = spool
         except Exception as error:
             self._supervisor.fail(JobError(f"cannot write the feed anew from {self._spool_path}: {error}"))

@@ -11,7 +11,6 @@ from itemadapter import ItemAdapter
 from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
-from scrapy.http import HtmlResponse
 
 from larbinpack.errors import FetchError
 from larbinpack.job.tickets import Ticket, current_ticket, when_acknowledged
@@ -56,15 +55,8 @@ class HashDupPipeline:
             return item
         try:
             claim = await self._duplicates.claim(*content, ticket)
-            if (
-                self._options.dedup == "near"
-                and isinstance(item, Page)
-                and isinstance(item.response, HtmlResponse)
-            ):
-                from larbinpack.seen.near import Sketch
-
-                if sketch := Sketch.of(item.response.text):
-                    await self._duplicates.test_likeness(claim, content[0], item.response.url, sketch)
+            if isinstance(item, Page) and item.sketch and item.link:
+                await self._duplicates.test_likeness(claim, content[0], item.link.url, item.sketch)
         except FetchError as error:
             if ticket and page is not None and page.fetched:
                 error.status = page.fetched.status

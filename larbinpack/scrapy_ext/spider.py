@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
+from itemadapter import ItemAdapter
 from scrapy import Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
@@ -83,14 +85,19 @@ class LarbinSpider(Spider):
         ticket, links = current_ticket.get(), project_of(self.crawler).run.links
         assert ticket and links
         if not ticket.target.is_link:  # a subclass has yielded a Request of its own
-            ticket.page = links.page_from(fetched_of(response), response.meta.get("depth", 0))
+            ticket.page = await links.page_from(fetched_of(response), response.meta.get("depth", 0))
             ticket.page.make_response = lambda fetched: fetched.response
         page, output = ticket.page, self.loaded(ticket.page)
         if inspect.iscoroutine(output):
             output = await output
-        if inspect.isasyncgen(output):
-            return [item async for item in output]
-        return [page] if output is None else list(arg_to_iter(output))
+        if output is None:
+            return [page]
+        items = [item async for item in output] if inspect.isasyncgen(output) else list(arg_to_iter(output))
+        for item in items if "change" in page else ():
+            if ItemAdapter.is_item(item):
+                with suppress(KeyError):  # its class has no such field
+                    ItemAdapter(item).setdefault("change", page["change"])
+        return items
 
     def _call_failure(self, error: FetchError) -> None:
         try:

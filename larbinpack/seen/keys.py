@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 from larbinpack.seen.classic import url_code
 from larbinpack.urls.key import Spelling, canonical, hash128
@@ -10,7 +10,7 @@ from larbinpack.urls.key import Spelling, canonical, hash128
 
 class Keys:
     def __init__(
-        self, ignored_params: Iterable[str], *, is_classic: bool, custom: Callable[[str], int] | None = None
+        self, ignored_params: Collection[str], *, is_classic: bool, custom: Callable[[str], int] | None = None
     ) -> None:
         """``custom`` is a project's own fingerprinter, which then decides what is equal."""
         trimmer = Spelling(ignored_params)

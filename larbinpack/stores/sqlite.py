@@ -1,19 +1,17 @@
-"""The store of a lone process: one SQLite file in JOBDIR, or in a temporary folder."""
+"""The store of a lone process: one SQLite file in JOBDIR, or a temporary one."""
 
 from __future__ import annotations
 
-import fcntl
-import shutil
 import sqlite3
-import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import wraps
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 import orjson
+from filelock import FileLock, Timeout
 
 from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
@@ -66,28 +64,36 @@ def _explained(method: Callable[Concatenate[SqliteStore, P], T]) -> Callable[Con
     return explaining
 
 
+def _create(file: Path) -> None:
+    """Whole or not at all, so that an empty file is always a damaged one."""
+    (draft := file.with_suffix(".new")).unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft)) as db:
+        db.executescript(f"PRAGMA journal_mode = OFF; {SCHEMA}")
+    draft.replace(file)
+
+
 class SqliteStore(Store):
-    def __init__(self, folder: Path, *, durable: bool = True) -> None:
-        self.folder, self.durable = folder, durable
-        self.place = f"JOBDIR {folder}" if durable else f"the temporary store {folder}"
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder, SQLite makes a temporary file that goes with the process, however that ends."""
+        self.folder, self.durable = folder or Path(), folder is not None
+        self.place = f"JOBDIR {folder}" if folder else "the temporary store"
         self._cleanup = ExitStack()
         self._finalize = weakref.finalize(self, self._cleanup.close)
 
     @classmethod
     def for_crawl(cls, jobdir: str | None) -> Self:
         """Open a job, or create it, and keep other crawls out."""
+        store = cls(Path(jobdir) if jobdir else None)
         try:
-            store = cls(Path(jobdir or tempfile.mkdtemp(prefix="larbin-")), durable=bool(jobdir))
-            if not jobdir:
-                store._cleanup.callback(shutil.rmtree, store.folder, ignore_errors=True)
-            store.folder.mkdir(parents=True, exist_ok=True)
-            lock = store._cleanup.enter_context((store.folder / "larbin.lock").open("a"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            store.close()
+            if jobdir:
+                store.folder.mkdir(parents=True, exist_ok=True)
+                store._cleanup.enter_context(
+                    FileLock(store.folder / "larbin.lock", timeout=0, thread_local=False)
+                )
+        except Timeout:
             raise JobError(f"JOBDIR {jobdir} is in use by another crawl") from None
         except OSError as error:
-            raise JobError(f"cannot use {jobdir or 'a temporary folder'}: {error.strerror}") from None
+            raise JobError(f"cannot use {jobdir}: {error.strerror}") from None
         return store._connected("rwc")
 
     @classmethod
@@ -111,23 +117,24 @@ class SqliteStore(Store):
     @_explained
     def _connect(self, mode: str) -> None:
         file = (self.folder / FILE_NAME).absolute()
+        if self.durable and mode == "rwc" and not file.exists():
+            _create(file)
         # `scrapy shell` opens the store in one thread and crawls in another.
-        self._db = db = sqlite3.connect(f"{file.as_uri()}?mode={mode}", uri=True, check_same_thread=False)
+        uri = f"{file.as_uri()}?mode={mode}" if self.durable else ""
+        self._db = db = sqlite3.connect(uri, uri=True, check_same_thread=False)
         self._cleanup.callback(db.close)
+        if not self.durable:
+            db.executescript(SCHEMA)
         ((version,),) = db.execute("PRAGMA user_version")
         self.check_format(version)
-        created = self.folder / "larbin.lock"
-        if not version and (mode != "rwc" or created.stat().st_size):
+        if not version:
             raise JobError(f"{self.place} is damaged ({FILE_NAME} is empty): restore it, or start a new job")
         if mode == "rwc":
             db.execute(f"PRAGMA journal_mode = {'WAL' if self.durable else 'MEMORY'}")
             db.execute(f"PRAGMA synchronous = {'NORMAL' if self.durable else 'OFF'}")
             db.execute("PRAGMA wal_autocheckpoint = 8000")  # each commit rewrites much the same pages
             db.execute("PRAGMA cache_size = -16000")
-            if not version:
-                db.executescript(SCHEMA)
-                created.write_text("This file tells that the job has a store, and locks it.\n")
-            elif version == 1:
+            if version == 1:
                 db.executescript(SQLITE_TO_FORMAT_2)
 
     @_explained

@@ -29,8 +29,12 @@ class Record(TypedDict, total=False):
     next: str  # where it redirects
     reason: str  # why it gave no page
     detail: str
-    body: str  # digests
-    text: str
+    body: str  # digests: of the body,
+    content: str  # of the written fields, without what rotates,
+    digest: str  # of what duplicates share, if that is not the body,
+    text: str  # and in format 1, of the text
+    noindex: bool
+    is_shell: bool  # it needs JavaScript, and was written as it is
     etag: str
     modified: str
     gone: bool
@@ -58,6 +62,7 @@ ROBOTS = Table[StoredRobots]("robots")  # by origin
 SEED_ROWS = Table[SeedRow]("rows")  # by file and line
 SPENT_BUDGETS = Table[str]("stopped")  # by seed: the setting that ended its crawl
 LINKS = Table[dict[str, tuple[str, str, bool]]]("links")  # by page and target: text, kind, and "is a URL"
+DENIED = Table[float]("denied")  # by pattern: when an operator denied it
 SKETCHES = Table[str | None]("sketches")  # by URL
 BANDS = Table[str]("bands")  # the URL of the latest sketch that has each
 MIRROR_NAMES = Table[str]("mirror")  # the URL that has each file name
@@ -70,6 +75,10 @@ FORMAT_VERSION = Value[int]("format")  # in Redis; SQLite has its user_version
 SHARD_STATE = Value[dict[str, Any]]("shard")  # in SQLite
 IDENTITY = Value[dict[str, str]]("identity")
 RULES = Value[dict[str, Any]]("rules")  # the settings that decide which links are followed
+READING = Value[dict[str, Any]]("reading")  # and those that decide what is written of a page
+CHANGED_RULES = Value[list[str]]("changed rules")  # in any run
+WIDENED_RULES = Value[list[str]]("widened rules")
+HAS_FINISHED = Value[bool]("finished")  # whether the last run ran out of work
 HAS_HISTORY = Value[bool]("history")
 HAS_ANSWER = Value[bool]("answered")
 SEED_FAILURE = Value[str]("seed_failure")

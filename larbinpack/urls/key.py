@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from w3lib.url import canonicalize_url
 from xxhash import xxh3_128_intdigest
@@ -13,6 +13,11 @@ _PAIR = r"[\w.~-]+=[\w.~-]*"
 is_plain = re.compile(
     rf"https?://[a-z0-9.-]+(?::[1-9]\d*)?/[\w.~/,=:@+!$&*-]*(?:\?{_PAIR}(?:&{_PAIR})*)?", re.ASCII
 ).fullmatch
+
+# Conferences number their talks with these, and forums their stories with "sid". They name a session only
+# if the value has a long run of letters and digits, as no number, date or title does.
+_MAY_NUMBER_THINGS = {"sessionid", "session_id", "sessid"}
+_TOKEN = r"[^&/]{0,40}?(?:(?=[a-z]{0,11}\d)[a-z\d]{12}|[a-z]{24}|[a-z]\d+[a-z]+\d+[a-z\d]{3})"
 
 
 def hash128(data: bytes) -> int:
@@ -39,15 +44,20 @@ def _name_and_value(pair: str) -> list[str]:
     return pair.split("=")
 
 
+def _any_of(names: list[str]) -> str:
+    return "|".join(re.escape(name).replace(r"\*", r"[\w.-]*") for name in names) or "(?!)"
+
+
 class Spelling:
     """Canonical URLs without session and tracking parameters. ``*`` in a name stands for any text."""
 
-    def __init__(self, ignored_params: Iterable[str] = ()) -> None:
-        names = "|".join(re.escape(name).replace(r"\*", r"[\w.-]*") for name in ignored_params) or "(?!)"
-        # "sid" names a session only when it looks like one: forums also number their stories with it.
-        session = "|sid=[0-9a-f]{32}" if names != "(?!)" else ""
-        self._in_query = re.compile(rf"[?&](?:(?:{names})=[^&]*{session})(?=&|$)", re.IGNORECASE)
-        self._in_path = re.compile(rf";(?:{names})=[^/?;]*", re.IGNORECASE)
+    def __init__(self, ignored_params: Collection[str] = ()) -> None:
+        plain = [name for name in ignored_params if name.lower() not in _MAY_NUMBER_THINGS]
+        doubtful = [name for name in ignored_params if name not in plain]
+        pair = rf"(?:{_any_of(plain)})=|(?:{_any_of(doubtful)})=(?={_TOKEN})"
+        sid = "|sid=[0-9a-f]{32}" if plain or doubtful else ""
+        self._in_query = re.compile(rf"[?&](?:(?:{pair})[^&]*{sid})(?=&|$)", re.IGNORECASE)
+        self._in_path = re.compile(rf";(?:{pair})[^/?;]*", re.IGNORECASE)
 
     def __call__(self, url: str) -> str:
         if "=" in url and (";" in url or self._in_query.search(url)):

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tldextract import TLDExtract
 
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
+_FINAL_DOT = re.compile(r"\A(https?://[^/:]*[^/:.])\.(?=[:/])")
 _CREDENTIALS = re.compile(r"(?<=//)[^\s/]*@|^[^\s/:]*:[^\s/]*@")
 
 
@@ -36,7 +37,7 @@ class Base:
             return None
 
     def resolve(self, href: str) -> str | None:
-        """The http(s) URL to fetch for a link, without fragment and credentials; else None."""
+        """The http(s) URL to fetch, without fragment, credentials or a host's last dot; else None."""
         return _to_fetch(self.join(href))
 
 
@@ -57,6 +58,8 @@ def _to_fetch(url: str | None) -> str | None:
     if "@" in url:
         scheme, _, authority, path = url.split("/", 3)
         url = f"{scheme}//{authority.rpartition('@')[2]}/{path}"
+    if "./" in url or ".:" in url:
+        url = _FINAL_DOT.sub(r"\1", url)
     return url
 
 
@@ -107,6 +110,11 @@ def domain_of(host: str) -> str:
     if parts.suffix:
         return parts.top_domain_under_public_suffix or host
     return ".".join(host.split(".")[-2:])
+
+
+@lru_cache(maxsize=4096)
+def is_public_suffix(name: str) -> bool:
+    return _suffix_list()(name).suffix == name
 
 
 @cache

@@ -45,6 +45,11 @@ def names(monkeypatch):
     monkeypatch.setattr(
         dns.aiodns, "DNSResolver", lambda **options: real([nameserver], domains=[], **options)
     )
+
+    async def knows_no_more(resolver, host):
+        """The system's resolver would ask the machine's own name server."""
+
+    monkeypatch.setattr(dns.Resolver, "_ask_system", knows_no_more)
     yield table
     server.sendto(b"", server.getsockname())
     thread.join()

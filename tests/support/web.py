@@ -79,8 +79,12 @@ class Web:
         return {self.url(path, host) for path in paths}
 
     def asked(self, host=None):
-        """The paths asked for, in order, without robots.txt."""
-        return [hit.path for hit in self.hits if hit.path != "/robots.txt" and host in (None, hit.host)]
+        """The paths asked for, in order, without robots.txt and the guess at a sitemap."""
+        return [
+            hit.path
+            for hit in self.hits
+            if hit.path not in ("/robots.txt", "/sitemap.xml") and host in (None, hit.host)
+        ]
 
     def gaps(self, host=None):
         return [b - a for a, b in pairwise(hit.time for hit in self.hits if host in (None, hit.host))]

@@ -2,7 +2,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
-from larbinpack.job.timing import SLICE, TimeSlices
+from larbinpack.net.slices import SLICE, TimeSlices
 
 
 def turns_of(*steps):

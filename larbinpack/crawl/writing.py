@@ -1,0 +1,91 @@
+"""Make a document's page and hand it to the project. In a refresh, that is only what has changed or gone."""
+
+from __future__ import annotations
+
+from larbinpack.crawl.outcomes import Done
+from larbinpack.crawl.project import Project
+from larbinpack.errors import FetchError, Reason
+from larbinpack.extract.document import Document
+from larbinpack.job.tickets import Ticket
+from larbinpack.net.messages import Fetched
+from larbinpack.policy.digests import Digests
+from larbinpack.policy.duplicates import Duplicates
+from larbinpack.policy.link import Link
+from larbinpack.policy.page import PageMaker
+from larbinpack.policy.refresh import Refresh
+from larbinpack.stores.tables import Record
+
+GONE = {301, 308, 404, 410}
+
+
+class Writing:
+    def __init__(
+        self,
+        project: Project,
+        pages: PageMaker,
+        digests: Digests,
+        duplicates: Duplicates,
+        refresh: Refresh | None,
+        counts: dict[str, int],
+    ) -> None:
+        self._project, self.pages, self._digests, self._duplicates = project, pages, digests, duplicates
+        self._refresh, self._counts = refresh, counts
+
+    async def write(
+        self,
+        ticket: Ticket,
+        link: Link,
+        fetched: Fetched,
+        document: Document,
+        body_digest: int,
+        earlier: Record | None,
+    ) -> Done:
+        if document.is_shell:
+            self._counts["larbin/needs_javascript"] += 1
+            if not self.pages.wants_html:
+                raise FetchError(
+                    Reason.NEEDS_JAVASCRIPT,
+                    "it is empty without a browser: add render=auto",
+                    status=fetched.status,
+                )
+        page = self.pages.make(link, fetched, document)
+        page.digest, record = self._digests.of(page, fetched, body_digest)
+        if document.is_shell:
+            record["is_shell"] = True
+        if self._refresh:
+            if not (
+                change := self._digests.change(
+                    page, earlier, record, is_read_alike=self._refresh.is_read_alike
+                )
+            ):
+                return self.unchanged(link, record)
+            page |= {"change": change, "moved_to": None}
+            self._counts[f"larbin/refresh/{change}"] += 1
+        await self._project.deliver(ticket, page)
+        if ticket.error and ticket.error.reason is not Reason.DUPLICATE:
+            raise ticket.error
+        return Done(record, is_page=True, error=ticket.error)
+
+    def unchanged(self, link: Link, record: Record) -> Done:
+        """It never reaches the pipeline, which must still know its copies."""
+        self._counts["larbin/refresh/unchanged"] += 1
+        self._duplicates.remember(link.host, int(record.get("digest") or record["body"], 16))
+        return Done(record, is_page=True)
+
+    async def write_if_gone(
+        self,
+        ticket: Ticket,
+        link: Link,
+        fetched: Fetched,
+        earlier: Record | None,
+        moved_to: str | None = None,
+    ) -> bool:
+        """Only the server's word makes a page gone: never an outage, a wall, robots.txt or a budget."""
+        if fetched.status not in GONE or not earlier or link.again:
+            return False
+        page = self.pages.make(link, fetched, Document(link.url))
+        page |= {"change": "gone", "moved_to": moved_to}
+        page.fetched = None
+        self._counts["larbin/refresh/gone"] += 1
+        await self._project.deliver(ticket, page)
+        return True

@@ -1,0 +1,61 @@
+"""Today's rules govern a link when it comes due, whatever they were when it was queued."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+
+from larbinpack.errors import FetchError, Reason
+from larbinpack.job.tables import Tables
+from larbinpack.options import Options
+from larbinpack.policy.budgets import Budgets
+from larbinpack.policy.link import CHECK, SEED, SITEMAP, Link
+from larbinpack.policy.link_filter import OUT_OF_SCOPE, TOO_DEEP, LinkFilter, Refusal
+from larbinpack.policy.rules import RuleChanges
+from larbinpack.stores.tables import DENIED
+from larbinpack.urls.parse import split
+
+REREAD_EVERY = 1.0
+
+
+class Admission:
+    def __init__(
+        self,
+        options: Options,
+        tables: Tables,
+        link_filter: LinkFilter,
+        budgets: Budgets,
+        changes: RuleChanges,
+    ) -> None:
+        self._tables, self._filter, self._budgets, self._changes = tables, link_filter, budgets, changes
+        self._follows_links = options.scope != "seeds"
+        self._denied = self._read_denied()
+
+    def _read_denied(self) -> list[re.Pattern[str]]:
+        return [re.compile(pattern) for pattern, _ in self._tables.store.rows(DENIED)]
+
+    async def watch_for_denials(self) -> None:
+        while True:
+            await asyncio.sleep(REREAD_EVERY)
+            self._denied = await self._tables.call(self._read_denied)
+
+    def refusal(self, link: Link, *, may_have_place: bool) -> FetchError | None:
+        """``may_have_place`` in its budget is a link of an earlier run, which may have been under way."""
+        for pattern in self._denied:
+            if pattern.search(link.url):
+                return FetchError(Reason.FILTERED, f"{pattern.pattern} was denied")
+        if self._changes.any_ever and (refusal := self._by_rules(link)):
+            return FetchError(*refusal)
+        return self._budgets.known_refusal(link) if self._budgets.any and not may_have_place else None
+
+    def _by_rules(self, link: Link) -> Refusal | None:
+        if self._changes.of_scope:
+            link.root = self._filter.scope.root_anew(link.seed, link.root)
+        if link.flags & (SEED | CHECK | SITEMAP):
+            return None
+        if self._changes.of_scope and not self._follows_links:
+            return OUT_OF_SCOPE
+        if self._filter.is_too_deep(link.depth, link.site_depth):
+            return TOO_DEEP
+        verdict = self._filter.judge(link.url, link.host, split(link.url)[1], link.owner)
+        return verdict if isinstance(verdict, Refusal) else None
