@@ -148,6 +148,11 @@ class ScrapyProject:
     def watches_downloads(self) -> bool:
         return watchers.watches_downloads(self._crawler)
 
+    @property
+    def reads_robots(self) -> bool:
+        signal = getattr(signals, "robots_parsed", None)
+        return bool(signal and any(watchers.receivers(self._crawler, signal)))
+
     @cached_property
     def _watches_responses(self) -> bool:
         return watchers.watches_responses(self._crawler)
@@ -194,15 +199,15 @@ class ScrapyProject:
         return Request(request.url, NO_CALLBACK if target.is_robots_txt else None, headers=headers, meta=meta)
 
     async def robots_read(self, fetched: Fetched, target: Target) -> None:
-        crawler, signal = self._crawler, getattr(signals, "robots_parsed", None)
-        if signal and any(watchers.receivers(crawler, signal)):
+        if self.reads_robots:
+            crawler = self._crawler
             request = Request(target.url or "") if target.is_link else target.subject
             parser = build_from_crawler(
                 load_object(crawler.settings["ROBOTSTXT_PARSER"]), crawler, fetched.body
             )
             response = fetched.response or response_of(fetched, Request(fetched.url))
             await crawler.signals.send_catch_log_async(
-                signal, robotparser=parser, request=request, response=response
+                signals.robots_parsed, robotparser=parser, request=request, response=response
             )
 
     async def deliver(self, ticket: Ticket, page: Page) -> None:
