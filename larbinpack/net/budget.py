@@ -1,7 +1,8 @@
-"""One budget for the large bodies that a crawl has in memory, from their download until they are handled.
+"""One budget for the bodies that a crawl has in memory, from their download until they are handled.
 
 A body that outgrows SMALL asks once, for all that it may come to, and gives back the rest when it is whole.
 Nobody waits while holding a share, so there is no deadlock; and small pages never wait behind large ones.
+Small bodies do not wait at all: while too many of them are in memory, the crawl starts no more downloads.
 """
 
 from __future__ import annotations
@@ -10,14 +11,19 @@ import asyncio
 from collections import deque
 from typing import Self
 
-SMALL = 512 << 10  # bounded by the number of requests under way
+SMALL = 512 << 10
 
 
 class Budget:
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self.held = 0
+        self.held = 0  # by large bodies
+        self.held_by_small = 0
         self._waiting: deque[tuple[Share, int, asyncio.Future[None]]] = deque()
+
+    @property
+    def is_crowded(self) -> bool:
+        return self.held_by_small > self.limit // 8
 
     def share(self) -> Share:
         """For ``Request.share``. Use it in a ``with`` block that lasts until the page has been handled."""
@@ -45,11 +51,11 @@ class Budget:
 
 
 class Share:
-    __slots__ = ("_budget", "size")
+    __slots__ = ("_budget", "_small", "size")
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self.size = 0
+        self.size = self._small = 0
 
     def __enter__(self) -> Self:
         return self
@@ -63,4 +69,7 @@ class Share:
 
     def keep(self, size: int) -> None:
         """Hold exactly this much from now on, without waiting."""
-        self._budget.resize(self, size)
+        small = size if size <= SMALL else 0
+        self._budget.held_by_small += small - self._small
+        self._small = small
+        self._budget.resize(self, size - small)

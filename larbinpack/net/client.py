@@ -45,7 +45,7 @@ class ClientSettings:
     most_idle: int = 256
     keep_alive: float = 15.0
     bind: tuple[str, int] | None = None
-    budget: int = 128 << 20  # for the large bodies of all requests that have a share
+    budget: int = 128 << 20  # for the bodies of all requests that have a share
 
 
 class Client:
@@ -74,11 +74,6 @@ class Client:
             url = without_credentials(request.url)
             logger.warning("%s has %d bytes, more than DOWNLOAD_WARNSIZE (%d)", url, size, warn_size)
         return fetched
-
-    def release(self, origin: str) -> None:
-        """Close the idle connections to a site that has no more work. Those through a proxy just expire."""
-        for reach in Reach:
-            self._pool.drop(Route(routes.place_of(origin), reach, self._settings.bind))
 
     def close(self) -> None:
         self._pool.clear()

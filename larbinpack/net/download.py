@@ -74,7 +74,7 @@ class Download:
             body = b""  # a redirect or an error means what it says, whatever its body
         fetched.body = body
         if self._request.share:
-            self._request.share.keep(len(body) if len(body) > budget.SMALL else 0)
+            self._request.share.keep(len(body))
         return fetched
 
     def close(self) -> None:

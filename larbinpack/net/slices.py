@@ -21,9 +21,9 @@ class TimeSlices:
             await asyncio.sleep(0)
         self._slice_ends = ends - later_cost
 
-    async def next_turn(self) -> None:
+    async def next_turn(self, later_cost: float = 0.0) -> None:
         await asyncio.sleep(0)
-        await self.wait()
+        await self.wait(later_cost)
 
     async def go_first(self) -> None:
         """Begin the next turn's slice, for a step that may take all of it."""

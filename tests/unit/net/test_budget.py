@@ -38,6 +38,18 @@ async def test_large_pages_wait_for_room_and_small_ones_pass_them(answer):
         assert pages == [len(PAGE)] * 10 and net.client.budget.held == 0
 
 
+@on_loop
+async def test_small_pages_crowd_the_budget_until_they_are_handled():
+    async with Net(budget=8 * MB) as net:
+        budget, url = net.client.budget, await net.serve(*[sized(bytes(400_000))] * 3)
+        with budget.share() as first, budget.share() as second, budget.share() as third:
+            crowded = []
+            for share in (first, second, third):
+                await net.fetch(url, share=share)
+                crowded.append(budget.is_crowded)
+        assert crowded == [False, False, True] and not budget.is_crowded
+
+
 @given(st.lists(st.tuples(st.lists(st.integers(0, 200), max_size=3), st.none() | st.integers(0, 9))))
 def test_everyone_gets_a_turn_within_the_limit_whoever_is_cancelled(plans):
     budget = Budget(100)
