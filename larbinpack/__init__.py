@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from larbinpack.api.functions import acrawl as acrawl
+    from larbinpack.api.functions import crawl as crawl
     from larbinpack.errors import FetchError as FetchError
     from larbinpack.errors import JobError as JobError
     from larbinpack.errors import Reason as Reason
@@ -36,9 +38,19 @@ _MODULES = {
     "PolitenessMiddleware": "scrapy_ext.middlewares",
     "Reason": "errors",
     "RobotsMiddleware": "scrapy_ext.middlewares",
+    "acrawl": "api.functions",
+    "crawl": "api.functions",
     "follow_links": "scrapy_ext.fast_links",
 }
 __all__ = list(_MODULES)
+
+# Python binds a folder's name here when it is first imported, which would hide the function of that name.
+import_module("larbinpack.crawl")
+globals().pop("crawl", None)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
-    with open_job(settings_of(command), opts.spider, to_add=True) as store:
+    with open_job(settings_of(command, opts), opts.spider, to_add=True) as store:
         spider = spider_of(store)
         if spider not in (None, "larbin") and not store.value(RULES):
             raise JobError(f"the job in {store.place} belongs to the spider {spider!r}, and {ONLY_LARBIN}")

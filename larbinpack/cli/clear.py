@@ -23,17 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser, "")
     parser.epilog = (
         "This deletes the job's queue, seen tables and history, so that the next crawl starts afresh."
-        " Output files stay. Name the job with -s REDIS_URL=redis://host (and -s LARBIN_JOB=name)."
+        " Output files stay. Name the job with --job redis://host (and -s LARBIN_JOB=name)."
     )
 
 
 def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
     from larbinpack.stores.fleet import LEASE
 
-    if not names_redis(settings := settings_of(command)):
-        raise JobError(
-            "name a Redis job with -s REDIS_URL=redis://host; to clear a JOBDIR, delete the folder"
-        )
+    if not names_redis(settings := settings_of(command, opts)):
+        raise JobError("name a Redis job with --job redis://host; to clear a JOBDIR, delete the folder")
     with closing(redis_store(settings, opts.spider)) as store:
         if live := live_workers(store):
             raise JobError(

@@ -1,70 +1,84 @@
-"""``scrapy larbin ...``. Every scrapy command imports this, so it imports a subcommand only to use it."""
+"""``scrapy larbin ...``. Every scrapy command imports this, so it imports nothing of ours until it runs."""
 
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from importlib import import_module
-from typing import Any
+from typing import NoReturn
 
 from scrapy.cmdline import ScrapyArgumentParser
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
-from larbinpack.errors import JobError
-from larbinpack.monitor.wording import printable
-from larbinpack.stores.base import Outage
-
-NAMING = "Name the job as for the crawl, with -s JOBDIR=job or -s REDIS_URL=redis://host."
-
-# Each module has add_arguments(parser) and run(command, opts).
+# Each is a module of this package, with add_arguments(parser) and run(command, opts).
 SUBCOMMANDS = {
-    "status": ("cli.status", "Show how a job stands, whether or not it is running"),
-    "add": ("cli.add", "Add URLs to a job, for the running crawl or the next one"),
-    "why": ("cli.why", "Say what became of a URL, or why it was not crawled"),
-    "workers": ("cli.workers", "Run several Redis workers on this machine"),
-    "clear": ("cli.clear", "Delete a job from Redis"),
-    "replay": ("cli.replay", "Run a spider over stored pages instead of the web"),
+    "crawl": "Crawl from URLs, and write the pages to a file",
+    "status": "Show how a job stands, whether or not it is running",
+    "add": "Add URLs to a job, for the running crawl or the next one",
+    "why": "Say what became of a URL, or why it was not crawled",
+    "workers": "Run several Redis workers on this machine",
+    "clear": "Delete a job from Redis",
+    "replay": "Run a spider over stored pages instead of the web",
 }
+INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
 class Command(ScrapyCommand):
     requires_crawler_process = False
+    program = "scrapy larbin"
+    python_module: tuple[str, ...] = ("scrapy", "larbin")  # the same, after `python -m`
 
     def syntax(self) -> str:
         return "<subcommand> [options]"
 
     def short_desc(self) -> str:
-        return "Look into a larbinpack job, add to it, or run its workers"
+        return "Crawl with larbinpack, look into a job, or steer it"
 
     def add_options(self, parser: argparse.ArgumentParser) -> None:
         super().add_options(parser)
         # Scrapy's own options may come anywhere. Its parser takes them, and leaves the rest for ours.
+        parser.prog, parser.usage = self.program, f"{self.program} {self.syntax()}"
+        parser.allow_abbrev = False
         parser.add_argument("-h", "--help", action="store_true", help=argparse.SUPPRESS)
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
-        name = args[0] if args else None
-        parser = _Parser(
-            prog="scrapy larbin",
-            description=self.short_desc() + ".",
-            epilog=NAMING,
-        )
-        subparsers = parser.add_subparsers(metavar="SUBCOMMAND", required=True)
+        from larbinpack.errors import JobError
+        from larbinpack.stores.base import Outage
+
         try:
-            for each, (_, purpose) in SUBCOMMANDS.items():
-                subparsers.add_parser(each, help=purpose, description=purpose + ".")
-            if name not in SUBCOMMANDS:
-                parser.parse_args(["--help"] if opts.help or not args else args)
-                return
-            module, own = import_module(f"larbinpack.{SUBCOMMANDS[name][0]}"), subparsers.choices[name]
-            module.add_arguments(own)
-            own.add_argument("-s", metavar="NAME=VALUE", dest="set", help="a setting (may be repeated)")
-            module.run(self, own.parse_intermixed_args(["--help"] if opts.help else args[1:], opts))
+            self._run_subcommand(args, opts)
+            sys.stdout.flush()
         except (JobError, Outage, UsageError) as error:
             print(f"larbinpack: {error}", file=sys.stderr)
             self.exitcode = 1
+        except KeyboardInterrupt:
+            self.exitcode = INTERRUPTED
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it at exit
+            self.exitcode = PIPE_CLOSED
+
+    def _run_subcommand(self, args: list[str], opts: argparse.Namespace) -> None:
+        from larbinpack import __version__
+
+        example = f"Example: {self.program} crawl https://example.com -o pages.jsonl"
+        parser = _Parser(prog=self.program, description=self.short_desc() + ".", epilog=example)
+        parser.add_argument("--version", action="version", version=f"larbinpack {__version__}")
+        subparsers = parser.add_subparsers(metavar="SUBCOMMAND", required=True)
+        for name, purpose in SUBCOMMANDS.items():
+            subparsers.add_parser(name, help=purpose, description=purpose + ".", allow_abbrev=False)
+        if not args or args[0] not in SUBCOMMANDS:
+            parser.parse_args(["--help"] if opts.help or not args else args)
+            return
+        module, own = import_module(f"larbinpack.cli.{args[0]}"), subparsers.choices[args[0]]
+        module.add_arguments(own)
+        own.add_argument("-s", metavar="NAME=VALUE", dest="set", help="a setting (may be repeated)")
+        module.run(self, own.parse_intermixed_args(["--help"] if opts.help else args[1:], opts))
 
 
 class _Parser(ScrapyArgumentParser):
-    def error(self, message: str) -> Any:
-        raise JobError(f"{printable(message)}; see {self.prog} --help")
+    def error(self, message: str) -> NoReturn:
+        from larbinpack.monitor.wording import printable
+
+        raise UsageError(f"{printable(message)}; see {self.prog} --help")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from scrapy.commands import ScrapyCommand
 from scrapy.settings import Settings
 
-from larbinpack.cli.command import NAMING
+from larbinpack.api.shorthand import settings_for
 from larbinpack.errors import JobError
 from larbinpack.monitor.status import Status, is_marked_live, with_losses
 from larbinpack.monitor.workers import live_workers
@@ -23,14 +23,18 @@ from larbinpack.stores.tables import FORMAT_VERSION, IDENTITY, STATUS
 if TYPE_CHECKING:
     from larbinpack.stores.redis import RedisStore
 
+NAMING = "Name the job with --job, or as for the crawl, with -s JOBDIR=job or -s REDIS_URL=redis://host."
+
 
 def add_job_arguments(parser: argparse.ArgumentParser, explanation: str) -> None:
     parser.epilog = f"{explanation} {NAMING}"
+    parser.add_argument("--job", metavar="DIR", help="the job's folder, or its redis:// URL")
     parser.add_argument("--spider", default="larbin", help="whose job it is in Redis (default: larbin)")
 
 
-def settings_of(command: ScrapyCommand) -> Settings:
+def settings_of(command: ScrapyCommand, opts: argparse.Namespace) -> Settings:
     assert command.settings is not None
+    command.settings.setdict(settings_for(opts.job), "cmdline")
     return command.settings
 
 
@@ -68,7 +72,7 @@ def open_job(settings: Settings, spider: str, *, to_add: bool = False) -> Iterat
     elif settings["JOBDIR"]:
         store = SqliteStore.existing(os.fspath(settings["JOBDIR"]), writable=to_add)
     else:
-        raise JobError("name the job with -s JOBDIR=job or -s REDIS_URL=redis://host")
+        raise JobError("name the job with --job DIR, -s JOBDIR=job or -s REDIS_URL=redis://host")
     with closing(store):
         if store.shared and not to_add and not store.value(FORMAT_VERSION):
             raise no_such_job(store, settings, spider)

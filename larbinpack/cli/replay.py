@@ -14,18 +14,19 @@ from typing import Any
 from scrapy import Request, Spider, signals
 from scrapy.commands import ScrapyCommand
 from scrapy.crawler import AsyncCrawlerProcess, Crawler
-from scrapy.exceptions import CloseSpider, IgnoreRequest, UsageError
+from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.http import Response
 from scrapy.settings import SETTINGS_PRIORITIES, Settings
-from scrapy.utils.conf import arglist_to_dict, feed_process_params_from_cli
-from scrapy.utils.misc import arg_to_iter, load_object
+from scrapy.utils.misc import arg_to_iter
 
+from larbinpack.cli.running import add_output_arguments, ensure_addon, run_to_end, set_feeds, spider_named
 from larbinpack.errors import JobError
 from larbinpack.extract.document import read
 from larbinpack.options import pattern
 from larbinpack.outputs.stored import Source, Stored, sources_in
 from larbinpack.policy.link import Link
 from larbinpack.policy.page import PageMaker
+from larbinpack.scrapy_ext.arguments import gather
 from larbinpack.scrapy_ext.messages import fetched_of
 from larbinpack.scrapy_ext.outputs import OUTPUTS
 from larbinpack.scrapy_ext.project import project_of
@@ -34,7 +35,6 @@ from larbinpack.urls.key import hash128
 
 logger = logging.getLogger("larbinpack")
 
-ADDON = "larbinpack.Addon"
 NO_JOB: dict[str, Any] = {
     "SCHEDULER": "larbinpack.FourQueueScheduler",
     "DUPEFILTER_CLASS": "larbinpack.BitTableDupeFilter",
@@ -58,27 +58,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--match", default="", metavar="REGEX", help="only the pages whose URL has a match")
     add("--collection", metavar="NAME", help="in MongoDB (default: LARBIN_MONGO_COLLECTION, else larbin)")
     add("-a", dest="spargs", action="append", default=[], metavar="NAME=VALUE", help="set a spider argument")
-    add("-o", "--output", action="append", metavar="FILE", help="append the items to FILE")
-    add("-O", "--overwrite-output", action="append", metavar="FILE", help="overwrite FILE with the items")
+    add_output_arguments(parser)
 
 
 def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
     settings = command.settings
     assert settings is not None
-    try:
-        arguments = arglist_to_dict(opts.spargs)
-    except ValueError:
-        raise UsageError("Invalid -a value, use -a NAME=VALUE", print_help=False) from None
+    arguments = gather(opts.spargs)
     _configure(settings, opts)
     process = AsyncCrawlerProcess(settings)
     replay = Replay(opts, opts.collection or settings["LARBIN_MONGO_COLLECTION"] or "larbin")
-    if opts.spider not in (names := process.spider_loader.list()):
-        raise JobError(f"there is no spider named {opts.spider}; there are {', '.join(sorted(names))}")
-    crawler = process.create_crawler(replay.in_place_of_start(process.spider_loader.load(opts.spider)))
+    crawler = process.create_crawler(replay.in_place_of_start(spider_named(process, opts.spider)))
     crawler.signals.connect(NoNetwork.process_request, signals.request_scheduled)
-    process.crawl(crawler, **arguments)
-    process.start()
-    if process.bootstrap_failed or replay.failed or crawler.stats.get_value("finish_reason_error"):
+    run_to_end(command, process, crawler, arguments)
+    if replay.failed:
         command.exitcode = 1
 
 
@@ -86,12 +79,9 @@ def _configure(settings: Settings, opts: argparse.Namespace) -> None:
     for name, value in ONLY_IF_ASKED.items():
         if (settings.getpriority(name) or 0) < SETTINGS_PRIORITIES["cmdline"]:
             settings.set(name, value, "cmdline")
-    if opts.output or opts.overwrite_output:
-        feeds = feed_process_params_from_cli(settings, opts.output, overwrite_output=opts.overwrite_output)
-        settings.set("FEEDS", feeds, "cmdline")
+    set_feeds(settings, opts.output, opts.overwrite_output)
     settings.setdict(NO_JOB, "cmdline")
-    if load_object(ADDON) not in map(load_object, settings.getdict("ADDONS")):
-        settings["ADDONS"][ADDON] = 100
+    ensure_addon(settings)
     # In the base, which a spider's own list of middlewares does not replace.
     settings["DOWNLOADER_MIDDLEWARES_BASE"][NoNetwork] = -1_000_000
 

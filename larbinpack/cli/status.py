@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
-    with open_job(settings_of(command), opts.spider) as store:
+    with open_job(settings_of(command, opts), opts.spider) as store:
         if opts.json:
             whole, runs = read(store)
             print(orjson.dumps({**whole, "runs": runs}, option=orjson.OPT_INDENT_2).decode())

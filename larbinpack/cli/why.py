@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
-    settings = settings_of(command)
+    settings = settings_of(command, opts)
     with open_job(settings, opts.spider) as store:
         inquiry = Inquiry(store, settings)
         for text in opts.urls:

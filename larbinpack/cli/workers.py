@@ -1,12 +1,11 @@
 """``scrapy larbin workers``: start several Redis workers, and see them to their end.
 
-Each worker is this same command with ``--worker NUMBER``, which renames its files and runs ``crawl``.
+Each worker is this same command with ``--worker NUMBER``, which renames its files and runs the spider.
 """
 
 from __future__ import annotations
 
 import argparse
-import fcntl
 import signal
 import subprocess
 import sys
@@ -15,19 +14,21 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from scrapy import cmdline
+from filelock import FileLock, Timeout
 from scrapy.addons import AddonManager
-from scrapy.commands import ScrapyCommand
+from scrapy.crawler import AsyncCrawlerProcess
 from scrapy.exceptions import UsageError
 from scrapy.settings import Settings
 from scrapy.spiderloader import get_spider_loader
-from scrapy.utils.conf import feed_process_params_from_cli
-from scrapy.utils.project import inside_project
 
+from larbinpack.api.shorthand import REDIS_SCHEMES
 from larbinpack.cli import status
+from larbinpack.cli.command import Command
 from larbinpack.cli.jobs import redis_store, settings_of
+from larbinpack.cli.running import run_to_end, set_feeds, spider_named
 from larbinpack.errors import JobError
 from larbinpack.options import Options
+from larbinpack.scrapy_ext.arguments import gather
 from larbinpack.scrapy_ext.spider import LarbinSpider
 
 MOST_WORKERS = 64  # there are no more shards
@@ -36,7 +37,7 @@ OWN_PATHS = ("LOG_FILE", "LARBIN_FAILURES")  # besides the feeds; the output fol
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "Example: scrapy larbin workers 4 -a seeds=top.csv -o pages.jsonl -s REDIS_URL=redis://host"
+        f"Example: {parser.prog} 4 -a seeds=top.csv -o pages.jsonl --job redis://host"
         " writes pages-1.jsonl to pages-4.jsonl. Ctrl-C stops all workers, and the same command resumes."
         " The exit code is 1 if any worker failed."
     )
@@ -47,20 +48,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", dest="outputs", metavar="FILE", help="a .jsonl or .csv file to add to", **repeated
     )
+    parser.add_argument("--job", metavar="URL", help="the Redis that holds the job, as redis://host")
     parser.add_argument("--worker", type=int, help=argparse.SUPPRESS)
 
 
-def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
+def run(command: Command, opts: argparse.Namespace) -> None:
     if not 1 <= opts.count <= MOST_WORKERS:
         raise JobError(f"the number of workers must be from 1 to {MOST_WORKERS}")
-    settings_of(command).set("LARBIN_FRONTIER", "redis", "cmdline")
-    settings = _as_the_spider_has_them(settings_of(command), opts)
+    if opts.job and not opts.job.startswith(REDIS_SCHEMES):
+        raise JobError("workers share a job through Redis: give --job redis://host")
+    settings_of(command, opts).set("LARBIN_FRONTIER", "redis", "cmdline")
+    settings = _as_the_spider_has_them(settings_of(command, opts), opts)
     if opts.worker:
-        _become_worker(settings_of(command), settings, opts)
+        _be_worker(command, settings, opts)
+        return
     if "seeds=-" in opts.arguments or "-" in Options.from_settings(settings).seeds:
         raise JobError("workers cannot share stdin: put the seeds in a file")
     with closing(redis_store(settings, opts.spider)) as store, ExitStack() as cleanup:
-        codes = _supervise(opts, _lock_feeds(settings, cleanup))
+        for feed in settings.getdict("FEEDS"):
+            _lock(feed, numbered(feed, 1), cleanup)
+        codes = _supervise(_command_line(command, opts), opts.count)
         if 0 in codes:
             with suppress(JobError):  # they may have been stopped before there was anything to tell
                 print(f"\n{status.describe(store)}", file=sys.stderr)
@@ -76,14 +83,13 @@ def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
 def _as_the_spider_has_them(project_settings: Settings, opts: argparse.Namespace) -> Settings:
     settings = project_settings.copy()
     AddonManager.load_pre_crawler_settings(settings)
-    if not inside_project() or LarbinSpider.__module__ not in settings.getlist("SPIDER_MODULES"):
+    if LarbinSpider.__module__ not in settings.getlist("SPIDER_MODULES"):
         raise JobError('workers need a Scrapy project with ADDONS = {"larbinpack.Addon": 100}')
     try:
-        if opts.outputs:
-            settings.set("FEEDS", feed_process_params_from_cli(settings, opts.outputs), "cmdline")
+        set_feeds(settings, opts.outputs)
         get_spider_loader(settings).load(opts.spider).update_settings(settings)
     except KeyError:
-        raise JobError(f"the project has no spider named {opts.spider!r}") from None
+        raise JobError(f"there is no spider named {opts.spider!r}") from None
     except UsageError as error:
         raise JobError(str(error)) from None
     if any(str(feed).startswith("stdout:") for feed in settings.getdict("FEEDS")):
@@ -98,48 +104,53 @@ def numbered(path: object, number: int) -> str:
     return f"{folder}{slash}{name[:dot]}-{number}{name[dot:]}"
 
 
-def _become_worker(settings: Settings, effective: Settings, opts: argparse.Namespace) -> None:
+def _be_worker(command: Command, effective: Settings, opts: argparse.Namespace) -> None:
     own: dict[str, Any] = {
         name: numbered(effective[name], opts.worker) for name in OWN_PATHS if effective[name]
     }
     own["FEEDS"] = {numbered(uri, opts.worker): feed for uri, feed in effective.getdict("FEEDS").items()}
     if opts.worker > 1:
         own["LARBIN_STATUS_PORT"] = None  # the first one's page shows them all
-    settings.setdict(own, "cmdline")
-    cmdline.execute(["scrapy", "crawl", opts.spider, *(f"-a{each}" for each in opts.arguments)], settings)
+    (settings := settings_of(command, opts)).setdict(own, "cmdline")
+    with ExitStack() as cleanup:
+        for feed in own["FEEDS"]:  # a worker outlives a supervisor that is killed
+            _lock(feed, feed, cleanup)
+        process = AsyncCrawlerProcess(settings)
+        crawler = process.create_crawler(spider_named(process, opts.spider))
+        run_to_end(command, process, crawler, gather(opts.arguments))
 
 
-def _lock_feeds(settings: Settings, cleanup: ExitStack) -> list[int]:
+def _lock(feed: str, written: str, cleanup: ExitStack) -> None:
     """The same command, given twice at once, would have two workers write each file."""
-    locks = []
-    for feed in map(Path, settings.getdict("FEEDS")):
-        path = feed.with_name(f".{feed.name}.workers")
-        try:
-            file = cleanup.enter_context(path.open("a"))
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise JobError(
-                f"other workers are writing {numbered(feed, 1)}: name another file with -o"
-            ) from None
-        except OSError:
-            continue  # the workers will say what is wrong with the feed, if anything is
-        cleanup.callback(path.unlink, missing_ok=True)
-        locks.append(file.fileno())
-    return locks
+    path = Path(feed).with_name(f".{Path(feed).name}.workers")
+    if not path.parent.is_dir():
+        return  # the workers will say what is wrong with the feed, if anything is
+    try:
+        cleanup.enter_context(FileLock(path, blocking=False))
+    except Timeout:
+        raise JobError(f"other workers are writing {written}: name another file with -o") from None
+    except OSError:
+        return
+    cleanup.callback(path.unlink, missing_ok=True)
 
 
-def _command_line(opts: argparse.Namespace) -> list[str]:
+def _command_line(command: Command, opts: argparse.Namespace) -> list[str]:
     repeated = {"-a": opts.arguments, "-o": opts.outputs, "-s": opts.set}
-    single = {"--loglevel": opts.loglevel, "--logfile": opts.logfile}
+    single = {"--loglevel": opts.loglevel, "--logfile": opts.logfile, "--job": opts.job}
     return [
-        *(sys.executable, "-m", "scrapy", "larbin", "workers", str(opts.count), opts.spider),
+        sys.executable,
+        "-m",
+        *command.python_module,
+        "workers",
+        str(opts.count),
+        opts.spider,
         *(word for option, values in repeated.items() for value in values for word in (option, value)),
         *(f"{option}={value}" for option, value in single.items() if value),
         *(["--nolog"] if opts.nolog else []),
     ]
 
 
-def _supervise(opts: argparse.Namespace, locks: list[int]) -> list[int]:
+def _supervise(command_line: list[str], count: int) -> list[int]:
     workers: list[subprocess.Popen[bytes]] = []
     received: list[int] = []
 
@@ -152,14 +163,13 @@ def _supervise(opts: argparse.Namespace, locks: list[int]) -> list[int]:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, pass_on)
-    while len(workers) < opts.count and not received:
+    while len(workers) < count and not received:
         # In a group of its own, or it would get each Ctrl-C twice, and the second one means "hurry".
         worker = subprocess.Popen(
-            [*_command_line(opts), f"--worker={len(workers) + 1}"],
+            [*command_line, f"--worker={len(workers) + 1}"],
             stdin=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             process_group=0,
-            pass_fds=locks,
         )
         workers.append(worker)
         if received:  # it came while this one was being started

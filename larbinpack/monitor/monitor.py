@@ -10,8 +10,9 @@ import socket
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
+from filelock import BaseFileLock
 from scrapy import signals
 from scrapy.crawler import Crawler
 
@@ -53,7 +54,7 @@ class Monitor:
         self._outputs: list[str] = []
         self._left: list[int] | None = None
         self._reason: str | None = None
-        self._live_mark: IO[str] | None = None
+        self._live_mark: BaseFileLock | None = None
         self._run.on_end.append(self._count_left)
         crawler.signals.connect(self._opened, signals.spider_opened)
         crawler.signals.connect(self._name_outputs, signals.engine_started)
@@ -89,7 +90,7 @@ class Monitor:
 
     def _stopped(self) -> None:
         if self._live_mark:
-            self._live_mark.close()
+            self._live_mark.release()
         if self._reason:
             for listener in self.on_end:
                 listener(self.status)

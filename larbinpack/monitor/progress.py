@@ -9,8 +9,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from scrapy.crawler import Crawler
+from scrapy.utils.log import get_scrapy_root_handler
 
 from larbinpack.crawl.run import Run
+from larbinpack.crawl.verdict import Verdict
 from larbinpack.monitor import wording
 from larbinpack.monitor.monitor import Monitor
 from larbinpack.monitor.status import Status
@@ -37,6 +39,7 @@ class Progress:
         interval = settings.getfloat("LOGSTATS_INTERVAL") if is_chosen else LINE_INTERVAL
         self._interval = interval if shown and self._logs else 0
         self._logged_at: float | None = None
+        self._insists = bool(shown and owns_terminal and run.links)
         monitor.on_sample.append(self._show)
         monitor.on_end.append(self._sum_up)
 
@@ -54,12 +57,25 @@ class Progress:
 
     def _sum_up(self, status: Status) -> None:
         verdict = self._run.verdict
+        if verdict and verdict.is_complete and self._run.supervisor.exit_code == 1:
+            verdict = Verdict(False, "The crawl has failed, for the reason that is logged above.")
         summary = wording.summary(status, verdict, self._run.remarks)
+        level = logging.INFO if verdict and verdict.is_complete else logging.WARNING
         if self._logs:
-            logger.log(logging.INFO if verdict and verdict.is_complete else logging.WARNING, summary)
+            logger.log(level, "%s", summary)
+            if self._insists and level < logging.WARNING:
+                _say_despite_the_level(summary)
         if self._line:
             with suppress(OSError):
                 print(f"\n{summary}", file=sys.stderr)
+
+
+def _say_despite_the_level(summary: str) -> None:
+    """``-L WARNING`` is how people ask for a quiet crawl, and they still want to know how it went."""
+    record = logger.makeRecord(logger.name, logging.INFO, __file__, 0, "%s", (summary,), None)
+    is_shown = any(each.level <= logging.INFO and each.filter(record) for each in logging.root.handlers)
+    if not is_shown and (handler := get_scrapy_root_handler()) and handler.level == logging.WARNING:
+        handler.handle(record)
 
 
 def _has_terminal(crawler: Crawler) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 HOSTS_SHOWN = 10
 LIVE_FILE = "larbin.live"
@@ -106,24 +107,23 @@ def _added(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     return dict(total)
 
 
-# Trying the job's own lock could turn a starting crawl away. This one can be tested without being taken.
+# Trying the job's own lock could turn a starting crawl away. For this one, the crawl waits.
 
 
-def mark_live(jobdir: str) -> IO[str]:
-    """Have ``is_marked_live`` hold until the file is closed, or this process ends."""
-    file = Path(jobdir, LIVE_FILE).open("a")  # noqa: SIM115
-    os.lockf(file.fileno(), os.F_TLOCK, 0)
-    return file
+def mark_live(jobdir: str) -> BaseFileLock:
+    """Have ``is_marked_live`` hold until the lock is released, or this process ends."""
+    lock = FileLock(Path(jobdir, LIVE_FILE), thread_local=False)
+    lock.acquire(timeout=2)
+    return lock
 
 
-def is_marked_live(jobdir: str) -> bool:
-    try:
-        file = Path(jobdir, LIVE_FILE).open()  # noqa: SIM115
-    except FileNotFoundError:
+def is_marked_live(jobdir: str | Path) -> bool:
+    if not (path := Path(jobdir, LIVE_FILE)).exists():
         return False
-    with file:
-        try:
-            os.lockf(file.fileno(), os.F_TEST, 0)
-        except (BlockingIOError, PermissionError):
-            return True
-    return False
+    try:
+        with FileLock(path, timeout=0.1):  # another onlooker may have it for a moment
+            return False
+    except Timeout:
+        return True
+    except OSError:  # it cannot be tried, but a crawl that has ended leaves no write-ahead log
+        return any(Path(jobdir).glob("*-wal"))

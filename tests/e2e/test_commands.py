@@ -62,7 +62,7 @@ def test_why_tells_every_fate(project, web, job):
         web.url("/docs/missing"): "failed: http_error: status 404",
         web.url("/docs/private/1"): "skipped: forbidden_robots: Disallow: /docs/private",
         web.url("/docs/private/2"): "skipped: forbidden_robots: .*robots.txt says Disallow: /docs/private",
-        web.url("/blog"): "skipped: out_of_scope: .*that is site.localhost/docs/",
+        web.url("/blog"): "skipped: out_of_scope: .*that is site.localhost:[0-9]+/docs/",
         web.url("/docs/x/x/x/x/x/x/"): "skipped: trap: ",
         web.url("/docs/f.zip"): "skipped: bad_extension: ",
         web.url("/docs/no-1"): "skipped: filtered: it matches deny",
@@ -80,7 +80,7 @@ def test_why_tells_every_fate(project, web, job):
     ("values", "fates"),
     [
         ({"LARBIN_HISTORY": False, "LARBIN_SEEN": "classic"}, {"/1": "seen: .*LARBIN_HISTORY off"}),
-        ({"max_pages": 1}, {"/1": "seen: .*max_pages is 1"}),
+        ({"max_pages": 1}, {"/1": ".*held"}),
         ({"DEPTH_LIMIT": 1, "scope": "web"}, {"/3": "not found: .*depth limit of 1"}),
         ({"scope": "seeds"}, {"/1": "skipped: out_of_scope: .*seeds alone"}),
     ],
@@ -178,7 +178,7 @@ def test_workers_stop_on_ctrl_c_resume_and_are_cleared(project, web, redis_serve
     finally:
         os.killpg(run.process.pid, signal.SIGINT)  # as a terminal does
     log = run.wait().log
-    assert log.count("The crawl stopped (shutdown)") == 2 and log.count("Status page") == 1
+    assert log.count("stopped (shutdown)") == 2 and log.count("Status page") == 1
 
     log = project.scrapy(*command, **job).wait().log
     assert sorted(project.urls("pages-[12].jsonl")) == sorted(urls)

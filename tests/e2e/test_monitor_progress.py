@@ -76,10 +76,9 @@ def test_one_live_line_stays_below_the_log_and_gives_way_to_the_summary(project,
     assert all(len(line) < 100 for versions in terminal.drawn for line in versions if PROGRESS.search(line))
     assert all(line[:4].isdigit() for line in screen if "DEBUG:" in line)
     assert b"\x1b]" not in terminal.raw and any(line.endswith(r"\x1b]0;x\x07") for line in screen)
-    summary = "\n".join(screen[-8:])
-    assert summary.startswith("The crawl stopped (shutdown)") and summary.endswith(
-        "Output        out.jsonl\n"
-    )
+    summary = "\n".join(screen[-9:])
+    assert re.match(r"The crawl is not complete: \d+ URLs left as it was stopped \(shutdown\)", summary)
+    assert summary.endswith("Output        out.jsonl\n")
     assert re.search(rf"Items +{len(project.items('out.jsonl'))}\n", summary)
 
 
@@ -93,12 +92,12 @@ def test_the_line_fits_a_narrow_terminal_and_needs_no_log(project):
 def test_no_live_line_when_it_is_off_or_in_a_feeds_way(project, web, arguments):
     web.tree(3)
     terminal = Terminal(project, "crawl", "larbin", f"-aseeds={web.url()}", *arguments)
-    assert any("The crawl finished" in line for line in terminal.wait()) and b"\x1b[2K" not in terminal.raw
+    assert any("The crawl is complete" in line for line in terminal.wait()) and b"\x1b[2K" not in terminal.raw
 
 
 def test_a_log_gets_plain_lines_and_ends_with_the_summary(project, web):
     settings = {"LOGSTATS_INTERVAL": 1, "JOBDIR": "job", "LARBIN_FAILURES": "failed.jsonl"}
-    run = project.crawl(seeds=rough_site(web), out="%(name)s.jsonl", **settings)
+    run = project.crawl(seeds=rough_site(web), out="%(name)s.jsonl", LARBIN_MAX_WAIT=300, **settings)
     wait_until(lambda: re.search(r"Progress: 3 pages, [\d.]+/s, 1 queued, 1 host, 1 error\n", run.log))
     run.process.send_signal(signal.SIGINT)
     rows = dict(re.split("  +", line.strip()) for line in run.wait().log.splitlines()[-6:])
@@ -133,14 +132,22 @@ def test_the_summary_holds_no_password_and_nothing_unused_is_imported(project, w
 
 
 def test_the_summary_does_not_hide_that_every_seed_failed(project, web):
-    assert "The crawl finished with errors after" in project.crawl(seeds=web.url()).wait(code=1).log
+    log = project.crawl(seeds=web.url(), LOG_LEVEL="WARNING").wait(code=1).log
+    assert "WARNING: The crawl has failed" in log and "is complete" not in log
+
+
+def test_the_summary_is_not_lost_in_a_quiet_log(project, web):
+    web.tree(3)
+    log = project.crawl(seeds=web.url(), LOG_LEVEL="WARNING").wait().log
+    assert log.count("The crawl is complete.") == 1 and re.search(r"Pages +3 ", log)
+    assert "The crawl" not in project.crawl(seeds=web.url(), LOG_LEVEL="ERROR").wait().log
 
 
 def test_trying_a_spider_out_shows_nothing(project, web):
     project.write("project_spiders.py", OWN_SPIDER)
     web["/"] = page("home")
     log = project.scrapy("parse", "--spider=own", web.url(), LARBIN_STATUS_PORT=web.port).wait().log
-    assert "printed by the spider" in log and "The crawl finished" not in log
+    assert "printed by the spider" in log and "The crawl is" not in log
 
 
 def test_counts_are_spread_over_their_time():

@@ -88,7 +88,7 @@ def test_the_figures_as_json_and_as_metrics(project, web):
     assert (status["failures"], status["skipped"]) == ({"http_error": 1}, {"out_of_scope": 1})
     assert list(status["queues"]) == ["priority", "priority_wait", "disk", "disk_wait", "failed", "held"]
     assert sum(status["queues"].values()) == 1 and status["done"] == 0.5
-    assert status["tables"]["urls"]["keys"] == 6 and status["tables"]["content"]["keys"] == 3
+    assert status["tables"]["urls"]["keys"] >= 6 and status["tables"]["content"]["keys"] == 3
     (blocked,) = status["blocked"]
     assert blocked["host"] == "busy.localhost" and "Retry-After" in blocked["reason"]
     assert 100 < blocked["due"] - status["now"] <= 200

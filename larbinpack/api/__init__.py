@@ -1,0 +1,1 @@
+"""The functions ``crawl`` and ``acrawl``, which run the larbin spider in a process of its own."""

@@ -1,0 +1,149 @@
+"""``crawl`` and ``acrawl``."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import re
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+
+from larbinpack.api.child import Child
+from larbinpack.api.messages import Ended, Logged, Order
+from larbinpack.api.shorthand import settings_for
+from larbinpack.errors import FetchError, JobError
+from larbinpack.options import ARGUMENTS, did_you_mean
+
+if TYPE_CHECKING:
+    from larbinpack.policy.page import Page
+
+logger = logging.getLogger("larbinpack")
+
+StrPath = str | os.PathLike[str]
+Patterns = str | re.Pattern[str] | Sequence[str]
+OnFailure = Callable[[FetchError], object]
+
+
+class Arguments(TypedDict, total=False):
+    """The larbin spider's arguments, and what the command has besides. None is the same as left out."""
+
+    job: StrPath | None
+    delay: float | None
+    depth: int | None
+    settings: Mapping[str, Any] | None
+
+    url_column: str | int | None
+    id_column: str | int | None
+    scope: Literal["site", "domain", "seeds", "web"] | None
+    allow: Patterns | None
+    deny: Patterns | None
+    prefer: Patterns | None
+    max_pages: int | None
+    documents: Sequence[str] | None
+    assets: bool | None
+    render: Literal["never", "auto", "always"] | None
+    wait_for: str | None
+    header: Sequence[str] | Mapping[str, str] | None
+    cookies: StrPath | None
+    fields: Sequence[str] | None
+    select: str | None
+    exclude: str | None
+    extract: Mapping[str, Any] | None
+    since: StrPath | None
+    audit: StrPath | None
+    ignore: Patterns | None
+    fail_on: Sequence[str] | None
+    seed_report: StrPath | None
+
+
+def crawl(
+    seeds: StrPath | Iterable[StrPath] = (),
+    *,
+    on_failure: OnFailure | None = None,
+    **arguments: Unpack[Arguments],
+) -> Generator[Page, None, None]:
+    """Crawl from ``seeds``, which are URLs, host names or files of them, and yield each page.
+
+    The crawl runs in a process of its own, keeps only a little ahead of the loop, and stops when the loop is
+    left. With ``job``, a folder or a Redis URL, the same call goes on from there; a page counts as done once
+    the loop has come back for the next. ``on_failure`` is called for each URL that gives no page.
+
+    Raises JobError if the crawl cannot start or go on, or if every seed fails.
+    """
+    return _pages(_order(seeds, dict(arguments), on_failure), on_failure)
+
+
+def acrawl(
+    seeds: StrPath | Iterable[StrPath] = (),
+    *,
+    on_failure: OnFailure | None = None,
+    **arguments: Unpack[Arguments],
+) -> AsyncGenerator[Page, None]:
+    """The same as ``crawl``, for ``async for``. It never blocks the event loop."""
+    return _async_pages(_order(seeds, dict(arguments), on_failure), on_failure)
+
+
+def _order(seeds: StrPath | Iterable[StrPath], given: dict[str, Any], on_failure: OnFailure | None) -> Order:
+    known = {*ARGUMENTS, *Arguments.__annotations__}
+    for name in given.keys() - known:
+        raise TypeError(f"{name} is not an argument of a crawl; {did_you_mean(name, known)}")
+    arguments = {name: value for name, value in given.items() if name in ARGUMENTS and value is not None}
+    if listed := [seeds] if isinstance(seeds, str | os.PathLike) else list(seeds):
+        arguments["seeds"] = listed
+    if given.get("depth") == 0:
+        arguments["scope"] = "seeds"
+    settings = settings_for(given.get("job"), given.get("delay"), given.get("depth"))
+    level = logger.getEffectiveLevel()
+    return Order(arguments, {**(given.get("settings") or {}), **settings}, level, on_failure is not None)
+
+
+def _pages(order: Order, on_failure: OnFailure | None) -> Generator[Page, None, None]:
+    child = Child(order)
+    try:
+        while True:
+            messages = child.receive()
+            for page in _pages_among(messages, on_failure):
+                yield page
+                child.acknowledge()
+            if isinstance(messages[-1], Ended):
+                return
+    finally:
+        child.leave()
+        child.wait()
+        child.close()
+
+
+async def _async_pages(order: Order, on_failure: OnFailure | None) -> AsyncGenerator[Page, None]:
+    # One thread may still be waiting for messages when the other has to wait for the end.
+    child, threads, loop = Child(order), ThreadPoolExecutor(2, "larbinpack"), asyncio.get_running_loop()
+    try:
+        while True:
+            messages = await loop.run_in_executor(threads, child.receive)
+            for page in _pages_among(messages, on_failure):
+                yield page
+                child.acknowledge()
+            if isinstance(messages[-1], Ended):
+                return
+    finally:
+        child.leave()
+        try:
+            await asyncio.shield(loop.run_in_executor(threads, child.wait))
+        finally:
+            threads.shutdown()
+            child.close()
+
+
+def _pages_among(messages: list[Any], on_failure: OnFailure | None) -> Iterator[Page]:
+    for message in messages:
+        if isinstance(message, Logged):
+            if logger.hasHandlers():  # or logging would print it as its last resort
+                logger.log(message.level, "%s", message.text)
+        elif isinstance(message, FetchError):
+            if on_failure:
+                on_failure(message)
+        elif not isinstance(message, Ended):
+            yield message
+        elif message.error:
+            raise JobError(message.error)
