@@ -1,67 +1,120 @@
-"""How much of Debian's documentation the content extractor keeps, and how much of its menus.
+"""Main content on sites that were held out of training, beside trafilatura, with the cost of each.
 
-Needs python3.11-doc, python-django-doc and postgresql-doc-15. Pages are split by a hash of their
-path: tune with --tuning, and report the other two thirds. --compare adds other installed extractors.
+Usage: python -m benchmarks.content PAGES   (training/README.md describes the folder)
+
+The sites are split into four folds, and each page is read with weights trained on the other three.
+Needs torch and trafilatura, and Debian's python3.11-doc, python-django-doc and postgresql-doc-15.
 """
 
 import argparse
+import io
 import re
+import tempfile
 import textwrap
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import islice
+from contextlib import AbstractContextManager
+from itertools import chain
 from pathlib import Path
-from zlib import crc32
+from unittest.mock import patch
 
 import lxml.html
-import turbohtml
+import trafilatura
 
-from larbinpack.extract.content import Content
+from larbinpack.extract.content import Content, selection
+from larbinpack.extract.content.network import Model
+from training.examples import examples_of
+from training.fit import fit
+from training.pages import FOLDS, SETS, Page, Tally, fold_of, read_pages, summarize, tally
 
 URL = "https://docs.example/page.html"
-# Folder, then XPaths for the content and for the menus, read off each site's template.
-SITES = {
-    "Python": ("python3.11/html", "//*[@role='main']", "//*[@role='navigation'] | //div[@class='footer']"),
-    "Django": ("python-django-doc/html", "//*[@id='yui-main']", "//*[@id='hd' or @id='sidebar' or @id='ft']"),
-    "PostgreSQL": (
+# The site's name, its folder, then XPaths for the content and for the menus, read off its template.
+MANUALS = {
+    "python": ("python3.11/html", "//*[@role='main']", "//*[@role='navigation'] | //div[@class='footer']"),
+    "djangoproject": (
+        "python-django-doc/html",
+        "//*[@id='yui-main']",
+        "//*[@id='hd' or @id='sidebar' or @id='ft']",
+    ),
+    "postgresql": (
         "postgresql-doc-15/html",
         "//body/div[not(starts-with(@class, 'nav'))]",
         "//div[@class='navheader' or @class='navfooter']",
     ),
 }
-Extractor = Callable[[str], tuple[str, str]]
+Extractor = Callable[[str], str]
+# Each gives text, then Markdown.
+EXTRACTORS: dict[str, tuple[Extractor, Extractor]] = {
+    "larbinpack": (lambda html: Content(html, URL).text, lambda html: Content(html, URL).markdown),
+    "trafilatura": (
+        lambda html: trafilatura.extract(html, include_comments=False) or "",
+        lambda html: trafilatura.extract(html, include_comments=False, output_format="markdown") or "",
+    ),
+}
 
 
-def pages(folder: Path, tuning: bool) -> Iterator[str]:
-    paths = sorted(folder.rglob("*.html"))
-    if not paths:
-        raise SystemExit(f"No pages under {folder}: install its documentation package.")
-    for path in paths:
-        if (crc32(str(path.relative_to(folder)).encode()) % 3 == 0) == tuning:
-            yield path.read_text(errors="replace")
+def held_out_models(pages: list[Page], folder: Path) -> list[Model]:
+    paths = [folder / f"{fold}.npz" for fold in range(FOLDS)]
+    if not all(path.exists() for path in paths):
+        folder.mkdir(parents=True, exist_ok=True)
+        examples = examples_of(pages)
+        for fold, path in enumerate(paths):
+            fit([example for example in examples if example.page.fold != fold], path)
+    return [Model(io.BytesIO(path.read_bytes())) for path in paths]
 
 
-def extractors() -> Iterator[tuple[str, Extractor]]:
-    def ours(html: str) -> tuple[str, str]:
-        content = Content(html, URL)
-        return content.text, content.markdown
+def using(model: Model) -> AbstractContextManager[object]:
+    return patch.object(selection, "shipped_model", lambda: model)
 
-    def best_block(html: str) -> tuple[str, str]:
-        block = turbohtml.parse(html).main_content()
-        return (block.to_text(), block.to_markdown()) if block else ("", "")
 
-    yield "larbinpack", ours
-    yield "turbohtml alone", best_block
-    with suppress(ImportError):
-        from resiliparse.extract.html2text import extract_plain_text
+def timed(extract: Extractor, html: str) -> tuple[str, float]:
+    """Return the output, and the CPU milliseconds that it took."""
+    started = time.process_time()
+    output = extract(html)
+    return output, (time.process_time() - started) * 1000
 
-        yield "resiliparse", lambda html: (extract_plain_text(html, main_content=True), "")
-    with suppress(ImportError):
-        from trafilatura import extract
 
-        yield "trafilatura", lambda html: (extract(html) or "", extract(html, output_format="markdown") or "")
+def score_sets(name: str, pages: list[Page], models: list[Model]) -> Iterator[str]:
+    for set_name in SETS:
+        tallies: dict[str, list[Tally]] = defaultdict(list)
+        cost = 0.0
+        for page in pages:
+            if page.set == set_name:
+                with using(models[page.fold]):
+                    text, milliseconds = timed(EXTRACTORS[name][0], page.html)
+                cost += milliseconds
+                for kind in ("all", page.kind):
+                    tallies[kind].append(tally(page, text))
+        yield f"{name}, {set_name}: {cost / len(tallies['all']):.1f} CPU ms a page"
+        for kind, rows in tallies.items():
+            figures = "F1 {:.3f}  precision {:.3f}  recall {:.3f}".format(*summarize(set_name, rows))
+            yield f"  {kind:14}{len(rows):5} pages  {figures}"
+
+
+def score_manuals(name: str, models: list[Model], step: int) -> Iterator[str]:
+    to_text, to_markdown = EXTRACTORS[name]
+    for site, (folder, content_path, menu_path) in MANUALS.items():
+        paths = sorted(Path("/usr/share/doc", folder).rglob("*.html"))[::step]
+        if not paths:
+            raise SystemExit(f"No pages under /usr/share/doc/{folder}: install its documentation package.")
+        total: Counter[str] = Counter()
+        cost = 0.0
+        with using(models[fold_of(site)]):
+            for path in paths:
+                html = path.read_text(errors="replace")
+                markdown, milliseconds = timed(to_markdown, html)
+                cost += milliseconds
+                total.update(score(html, content_path, menu_path, to_text(html), markdown))
+        shares = [
+            f"{total[kind]} {kind}: text {total[f'text_{kind}'] / total[kind]:.1%}, "
+            f"Markdown {total[f'markdown_{kind}'] / total[kind]:.1%}"
+            for kind in ("headings", "code")
+        ]
+        yield (
+            f"{name}, {site}, {len(paths)} pages | {' | '.join(shares)} | "
+            f"menus {total['leaked_labels'] / total['labels']:.1%} | {cost / len(paths):.1f} CPU ms a page"
+        )
 
 
 def letters(text: str) -> str:
@@ -108,29 +161,20 @@ def score(html: str, content_path: str, menu_path: str, text: str, markdown: str
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tuning", action="store_true", help="use the third of the pages meant for tuning")
-    parser.add_argument("--compare", action="store_true", help="measure the other extractors too")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("pages", type=Path, help="the folder of labelled pages")
+    parser.add_argument(
+        "--folds", type=Path, help="keep each fold's weights here, and use those that are here"
+    )
+    parser.add_argument("--only", choices=EXTRACTORS, help="measure one extractor")
+    parser.add_argument("--step", type=int, default=1, help="read every STEP-th page of the manuals")
     args = parser.parse_args()
-    for name, extract in islice(extractors(), None if args.compare else 1):
-        for site, (folder, content_path, menu_path) in SITES.items():
-            total: Counter[str] = Counter()
-            seconds = 0.0
-            for html in pages(Path("/usr/share/doc", folder), args.tuning):
-                started = time.process_time()
-                text, markdown = extract(html)
-                seconds += time.process_time() - started
-                total.update(score(html, content_path, menu_path, text, markdown), pages=1)
-            shares = [
-                f"{total[kind]} {kind}: text {total[f'text_{kind}'] / total[kind]:.1%}, "
-                f"Markdown {total[f'markdown_{kind}'] / total[kind]:.1%}"
-                for kind in ("headings", "code")
-            ]
-            print(
-                f"{name}, {site}, {total['pages']} pages | {' | '.join(shares)} | "
-                f"menus {total['leaked_labels'] / total['labels']:.1%} | "
-                f"{seconds / total['pages'] * 1000:.1f} ms a page"
-            )
+    pages = list(read_pages(args.pages))
+    with tempfile.TemporaryDirectory() as scratch:
+        models = held_out_models(pages, args.folds or Path(scratch))
+    for name in [args.only] if args.only else EXTRACTORS:
+        for line in chain(score_sets(name, pages, models), score_manuals(name, models, args.step)):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,91 @@
+"""The steps from a page to its text, each taken once and only when needed."""
+
+import copy
+from functools import cached_property
+
+import turbohtml
+from turbohtml import Document, Element
+
+from larbinpack.extract.content.document import flatten, parse
+from larbinpack.extract.content.render import base_of, to_markdown, to_text
+from larbinpack.extract.content.tidy import tidy
+
+
+def check_selector(select: str) -> None:
+    """Raise ValueError unless `select` is a CSS selector for elements."""
+    try:
+        turbohtml.parse("").select(select)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f"{select!r} must be a CSS selector for elements, such as 'main' or 'div.post': {error}"
+        ) from None
+
+
+class Content:
+    """What `select` matches, or else the main content, less what `exclude` matches."""
+
+    def __init__(
+        self,
+        html: str,
+        url: str,
+        select: str | None = None,
+        exclude: str | None = None,
+        *,
+        xhtml: bool = False,
+    ) -> None:
+        self._html = html
+        self._url = url
+        self._select = select
+        self._exclude = exclude
+        self._xhtml = xhtml
+
+    @cached_property
+    def text(self) -> str:
+        return to_text(copy.copy(self._root))
+
+    @cached_property
+    def markdown(self) -> str:
+        base = base_of(self._document, self._url)
+        return to_markdown(copy.copy(self._root), base)
+
+    @property
+    def matched(self) -> bool:
+        """False if `select` matched nothing."""
+        return self._select is None or bool(self._matches)
+
+    @cached_property
+    def _document(self) -> Document:
+        return parse(self._html, self._xhtml)
+
+    @cached_property
+    def _matches(self) -> list[Element]:
+        return self._document.select(self._select) if self._select else []
+
+    @cached_property
+    def _root(self) -> Element:
+        # Both selectors see the whole page, before anything is taken from it.
+        matches = self._matches
+        excluded = self._document.select(self._exclude) if self._exclude else []
+        covered: set[Element] = set()
+        for element in _outermost(excluded, covered):
+            element.extract()
+        if self._select is not None:
+            parts = [Element("div", children=[copy.copy(match)]) for match in _outermost(matches, covered)]
+            root = Element("div", children=parts)
+            flatten(root)
+        else:
+            from larbinpack.extract.content.selection import main_content  # NumPy takes long to import
+
+            root = main_content(self._document)
+        tidy(root)
+        return root
+
+
+def _outermost(elements: list[Element], covered: set[Element]) -> list[Element]:
+    """Skip the elements that are in `covered`, and add to it all that the others hold."""
+    outermost = []
+    for element in elements:
+        if element not in covered:
+            covered.update(element.iter_elements(include_self=True))
+            outermost.append(element)
+    return outermost

@@ -1,0 +1,81 @@
+"""Parse a page into the tree that a browser would end up showing, less what is never text."""
+
+import re
+from typing import NamedTuple
+
+import turbohtml
+from turbohtml import Comment, Document, Element
+
+from larbinpack.extract.content.tabs import label_panels
+
+_NOT_TEXT = (
+    "script:not([type^='math/tex']), style, template, iframe, noembed, noframes, svg, canvas, audio, video, "
+    "select, datalist"
+)
+_SELF_CLOSED = re.compile(r"<(?!br\b)([a-z][a-z0-9]*+)((?:\s[^<>]*)?)/>")
+_CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
+_LONGEST_FIELD = 300  # each run of text is looked for in the head's fields
+_SLOT_ID = re.compile(r"(.*)[BP](:[0-9a-f]+)")
+
+
+class Head(NamedTuple):
+    """What a page says of itself. `kind` is its Open Graph type."""
+
+    title: str
+    description: str
+    kind: str
+
+
+def parse(html: str, xhtml: bool) -> Document:
+    if xhtml:
+        html = _CDATA.sub(lambda section: turbohtml.escape(section[1]), html)
+        # An HTML parser takes <script/> or <title/> as open, and the rest of the page as its content.
+        html = _SELF_CLOSED.sub(r"<\1\2></\1>", html)
+    document = turbohtml.parse(html, positions=False, allow_declarative_shadow_roots=False)
+    templates = list(document.iter_elements("template"))
+    if slots := [template for template in templates if ":" in (template.attr("id") or "")]:
+        _fill_slots(document, slots)
+    for template in templates:
+        if "shadowrootmode" in template.attrs and template.parent:
+            template.replace_with(*template.children[0].children)
+    return document
+
+
+def head_of(document: Document) -> Head:
+    def read(selector: str) -> str:
+        element = document.select_one(selector)
+        text = (element.attr("content") or element.text) if element else ""
+        return " ".join(text[: 4 * _LONGEST_FIELD].split())[:_LONGEST_FIELD]
+
+    return Head(
+        title=read("head > title"),
+        description=read("meta[name=description], meta[property='og:description']"),
+        kind=read("meta[property='og:type']"),
+    )
+
+
+def flatten(root: Element) -> None:
+    """Remove what is never text, and lay out tabs one below the other."""
+    root.remove(_NOT_TEXT)
+    label_panels(root)
+
+
+def _fill_slots(document: Document, slots: list[Element]) -> None:
+    """React streams late content into a hidden element, and a script moves it over the placeholder."""
+    streamed = {part.attr("id"): part for part in document.select("[hidden][id*='S:'], [hidden] [id*='S:']")}
+    for slot in slots:
+        match = _SLOT_ID.fullmatch(slot.attr("id") or "")
+        part = streamed.pop(f"{match[1]}S{match[2]}", None) if match else None
+        if part is None or slot.parent is None or part in slot.ancestors:
+            continue
+        if isinstance(opening := slot.previous_sibling, Comment) and opening.data == "$?":
+            _remove_placeholder(slot)
+        slot.replace_with(*part.children)
+
+
+def _remove_placeholder(slot: Element) -> None:
+    depth = 1
+    while depth and (node := slot.next_sibling) is not None:
+        if isinstance(node, Comment):
+            depth += node.data.startswith("$") - (node.data == "/$")
+        node.extract()

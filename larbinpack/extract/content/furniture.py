@@ -1,0 +1,80 @@
+"""The parts of a page that say themselves that they are not its content."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from turbohtml import Element
+
+_DECLARED = (
+    "nav, dialog, noscript, [role=navigation], [role$=dialog], [role=contentinfo], "
+    "[role=search], [role^=menu], "
+    ":is(header, footer, aside):not(:is(main, article, section, blockquote, figure, [role=main]) *), "
+    "div:is([class=navheader], [class=navfooter], [id=footer])"
+)
+_CONTENT = "main, article, h1, pre, [role=main]"
+_PERHAPS_BANNERS = (
+    ":is(div, section, aside, p):is([class*=ookie], [id*=ookie], [class*=onsent], [id*=onsent])"
+)
+_BANNER_NAME = re.compile(
+    r"cookies?[-_]?(banner|bar|notice|notif|consent|popup|modal|dialog|law|message|warning|alert|bot|overlay)"
+    r"|consent[-_]?(banner|bar|notice|popup|modal|dialog|manager|sdk|overlay)",
+    re.IGNORECASE,
+)
+_ACCEPT = re.compile(
+    r"\s*(i |alle |tout )?(accept|agree|allow|got it|ok\b|akzept|zustimm|acept|accett|aceit)", re.IGNORECASE
+)
+_LONGEST_NOTICE = 1500
+_NOTICE_LEVELS = 4
+_MOST_ACCEPT_BUTTONS = 8
+
+
+def remove_furniture(root: Element) -> None:
+    root.remove("textarea")
+    _remove_cookie_banners(root)
+    length, size = len(root.text), 0
+    for element in root.select(_DECLARED):
+        if element.tag == "header" and element.select_one("h1"):
+            continue
+        # What holds most of the page is a wrapper, whatever it says: an unclosed <nav>, say.
+        if 8 * len(element.text) > length:
+            size = size or _size(root)
+            if 2 * _size(element) > size:
+                continue
+        element.extract()
+
+
+def _size(element: Element) -> int:
+    return sum(map(len, element.stripped_strings))
+
+
+def _remove_cookie_banners(root: Element) -> None:
+    """On a short page a banner is most of the text, so it cannot be left to be judged by its size."""
+    for element in root.select(_PERHAPS_BANNERS):
+        if _is_named_banner(element):
+            element.extract()
+    buttons = [button for button in root.iter_elements("button") if _ACCEPT.match(button.text)]
+    for button in buttons[:_MOST_ACCEPT_BUTTONS]:
+        if not button.closest("main, article, [role=main]") and (notice := next(_notices(button), None)):
+            notice.extract()
+
+
+def _is_named_banner(element: Element) -> bool:
+    """A word is not enough: a manual has a section on cookie consent, and a wrapper is "has-cookie-bar"."""
+    if element.select_one(_CONTENT) or element.matches("section:not([class]), .section, [class*=has-]"):
+        return False
+    if _BANNER_NAME.search(f"{element.attr('class')} {element.attr('id')}"):
+        return True
+    return _is_notice(element) and any(_ACCEPT.match(link.text) for link in element.iter_elements("a"))
+
+
+def _notices(button: Element) -> Iterator[Element]:
+    for element in islice(button.ancestors, _NOTICE_LEVELS):
+        if not isinstance(element, Element) or element.tag == "body" or element.select_one(_CONTENT):
+            return
+        if element.tag != "p" and _is_notice(element) and _size(element) > 5 * _size(button):
+            yield element
+
+
+def _is_notice(element: Element) -> bool:
+    return "ookie" in element.text and _size(element) < _LONGEST_NOTICE

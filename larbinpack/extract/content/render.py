@@ -1,0 +1,110 @@
+"""Write a tidied tree as text or as Markdown. Both change the tree that they are given."""
+
+import re
+
+import can_ada
+from turbohtml import Document, Element, Markdown
+
+from larbinpack.extract.content.formulas import FORMULA
+from larbinpack.extract.content.tidy import TICK
+
+# Marks a heading that only repeats the page's title. Markdown opens with it; text is the article's body.
+HEADLINE = "data-larbin-headline"
+
+_MAX_BASE_LENGTH = 2048  # each link repeats the base
+_LAZY_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "data-actualsrc", "data-echo")
+_SOURCE_SETS = ("data-srcset", "data-lazy-srcset", "srcset")
+# Ordinals, marks and bracketed references read the same on the line.
+_HARMLESS_SCRIPT = re.compile(r"st|nd|rd|th|er|re|ème|TM|SM|\[.*\]|[^\w+−-]*", re.DOTALL)
+_BLANK_LINES = re.compile(r"\n(?: *+(?:\* )?\n){2,}")
+
+
+def _script(element: Element, markdown: str) -> str:
+    if not _changes_meaning(element):
+        return markdown
+    # The renderer takes the script for the start of a line, where a sign would begin a list.
+    inner = markdown[1:] if markdown.startswith(("\\-", "\\+")) else markdown
+    return f"<{element.tag}>{inner}</{element.tag}>"
+
+
+def _formula(element: Element, markdown: str) -> str:
+    """Leave TeX unescaped. A space, which TeX ignores, keeps it from being read as a tag or a link."""
+    return re.sub(r"<(?=\S)|\](?=[(\[:])", r"\g<0> ", element.text)
+
+
+def _tick(element: Element, markdown: str) -> str:
+    return "[x]" if "x" in markdown else "[ ]"
+
+
+_MARKDOWN = Markdown(
+    tables=Markdown.Tables(cell_blocks="text"),
+    converters={"sup": _script, "sub": _script, FORMULA: _formula, TICK: _tick},
+)
+
+
+def to_text(root: Element) -> str:
+    root.remove(f"[{HEADLINE}]")
+    for element in list(root.iter_elements(("sup", "sub"))):
+        if _changes_meaning(element):
+            script = element.text.strip()
+            sign = "^" if element.tag == "sup" else "_"
+            is_simple = len(script) == 1 or script.lstrip("-−").isdigit()
+            element.text = sign + (script if is_simple else f"({script})")
+    # Pictures leave blank lines behind, which only code has a right to.
+    text, code = root.to_annotated_text({"pre": ["code"]})
+    parts, done = [], 0
+    for start, end, _ in sorted(code):
+        if start >= done:
+            parts += [_BLANK_LINES.sub("\n\n", text[done:start]), text[start:end]]
+            done = end
+    return "".join([*parts, _BLANK_LINES.sub("\n\n", text[done:])]).lstrip("\n").rstrip()
+
+
+def to_markdown(root: Element, base: str) -> str:
+    for image in list(root.iter_elements("img")):
+        if source := _image_source(image, base):
+            image.attrs["src"] = source
+        else:
+            image.extract()
+    for link in root.select("a[href]"):
+        target = _absolute(base, link.attr("href") or "")
+        if target and (link.text.strip() or link.select_one("img")):
+            link.attrs["href"] = target
+        else:
+            link.tag = "span"
+    return root.to_markdown(_MARKDOWN)
+
+
+def base_of(document: Document, url: str) -> str:
+    """Return the address that the page's links are relative to."""
+    if declared := document.select_one("head > base[href]"):
+        base = _absolute(url, declared.attr("href") or "")
+        if 0 < len(base) <= _MAX_BASE_LENGTH:
+            return base
+    return url
+
+
+def _changes_meaning(script: Element) -> bool:
+    return not _HARMLESS_SCRIPT.fullmatch(script.text.strip())
+
+
+def _image_source(image: Element, base: str) -> str:
+    """A lazy image has a placeholder in `src`, or nothing, until a script moves the real address there."""
+    if image.attr("width") in ("0", "1") and image.attr("height") in ("0", "1") and not image.attr("alt"):
+        return ""
+    for attribute in (*_LAZY_SOURCES, "src", *_SOURCE_SETS):
+        target = (image.attr(attribute) or "").strip()
+        if target and attribute in _SOURCE_SETS:
+            target = target.split()[0].rstrip(",")
+        if target and (source := _absolute(base, target)):
+            return source
+    return ""
+
+
+def _absolute(base: str, target: str) -> str:
+    """Return "" for a target that is no use to a reader: broken, a script or inline data."""
+    try:
+        url: str = (can_ada.parse(base) + target).href
+    except (ValueError, TypeError):
+        return ""
+    return "" if url.startswith(("javascript:", "vbscript:", "data:", "blob:", "about:")) else url

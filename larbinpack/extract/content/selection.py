@@ -1,0 +1,64 @@
+"""Find a page's main content, and take the rest away."""
+
+from turbohtml import Document, Element
+
+from larbinpack.extract.content.document import flatten, head_of
+from larbinpack.extract.content.features import Flags, Floats, tree_of
+from larbinpack.extract.content.furniture import remove_furniture
+from larbinpack.extract.content.network import shipped_model
+from larbinpack.extract.content.outline import Outline
+from larbinpack.extract.content.render import HEADLINE
+from larbinpack.extract.content.verdict import Verdict
+
+_MOST_RUNS = 50_000  # past this, sums of 32-bit floats lose the small blocks
+
+
+def readable_body(document: Document) -> Element:
+    body = document.select_one("body") or Element("body")
+    flatten(body)
+    remove_furniture(body)
+    return body
+
+
+def main_content(document: Document) -> Element:
+    body = readable_body(document)
+    outline = Outline(body)
+    if not 0 < len(outline.runs) <= _MOST_RUNS:
+        return body
+    head = head_of(document)
+    tree = tree_of(outline, head)
+    verdict = Verdict(outline, tree, shipped_model().score(tree), head.title)
+    if verdict.headline is not None:
+        heading = list(outline.runs.values())[verdict.headline][0]
+        heading.wrap(Element("div", {HEADLINE: ""}))
+    _prune(outline, verdict.kept, tree.sizes)
+    return body
+
+
+def _prune(outline: Outline, kept: Flags, sizes: Floats) -> None:
+    wanted, unwanted = outline.totals((sizes * kept).tolist()), outline.totals((sizes * ~kept).tolist())
+
+    # Pictures have no text to be judged by. They go where most of the text around them goes.
+    def keeps_pictures(container: int) -> bool:
+        return unwanted[container] <= (wanted[container] if container else 0)
+
+    for entry, parent in enumerate(outline.parents):
+        if wanted[entry] or not wanted[parent]:
+            continue
+        block = outline.containers.get(entry)
+        if block is None:
+            for node in outline.runs[entry]:
+                node.extract()
+        elif keeps_pictures(parent) and (picture := _captioned_picture(block)):
+            block.replace_with(Element("p", children=[picture]))
+        else:
+            block.extract()
+    for parent, blank in outline.blanks:
+        if wanted[parent] and not keeps_pictures(parent) and not blank.matches("td, th"):
+            blank.extract()
+
+
+def _captioned_picture(block: Element) -> Element | None:
+    if block.tag == "figure" or "caption" in (block.attr("class") or ""):
+        return block.select_one("img")
+    return None

@@ -1,0 +1,91 @@
+"""Rewrite the markup that the renderers would flatten, repeat or run together."""
+
+from turbohtml import Element, Text
+
+from larbinpack.extract.content.code import rewrite_code
+from larbinpack.extract.content.formulas import rewrite_formulas
+from larbinpack.extract.content.tables import rewrite_tables
+
+TICK = "x-tick"
+
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_PERMALINK_SIGNS = {"¶", "#", "§", "🔗", "↩", "↩︎", "\u200b", "\uf0c1"}
+_UNKNOWN_BLOCKS = ("center", "form", "fieldset", "legend", "hgroup", "menu", "search", "dialog", "noscript")
+_BOXES = "[class*=admonition], [class*=markdown-alert], [class*=callout], details[class]"
+_BOX_KINDS = (
+    "note",
+    "tip",
+    "hint",
+    "info",
+    "important",
+    "warning",
+    "caution",
+    "attention",
+    "danger",
+    "error",
+)
+
+
+def tidy(root: Element) -> None:
+    for link in root.select('a[href*="#"]'):
+        if link.text.strip() in _PERMALINK_SIGNS:
+            link.extract()
+    rewrite_formulas(root)
+    rewrite_code(root)
+    _quote_boxes(root)
+    _move_card_links(root)
+    for element in list(root.iter_elements((*_UNKNOWN_BLOCKS, "button", "label", "input", "rt", "rp"))):
+        _rewrite(element)
+    if "\xa0" in root.text:
+        for node in root.descendants:
+            if type(node) is Text and "\xa0" in node.data:
+                node.data = node.data.replace("\xa0", " ")
+    rewrite_tables(root)
+
+
+def _rewrite(element: Element) -> None:
+    match element.tag:
+        case "button" | "label":
+            for neighbour, insert in (
+                (element.previous_sibling, element.insert_before),
+                (element.next_sibling, element.insert_after),
+            ):
+                if isinstance(neighbour, Element):
+                    insert(Text(" "))
+        case "input":
+            if element.matches("li [type=checkbox]:is([disabled], [class*=task])"):
+                element.replace_with(
+                    Element(TICK, children=[Text("[x]" if element.checked else "[ ]")]), Text(" ")
+                )
+            else:
+                element.extract()
+        case "rt":
+            element.text = f"({element.text})"
+        case "rp":
+            element.extract()
+        case _:
+            element.tag = "div"
+
+
+def _quote_boxes(root: Element) -> None:
+    """A box shows its kind by colour alone, so say it."""
+    for box in root.select(_BOXES):
+        names = (box.attr("class") or "").lower().replace("-", " ").split()
+        kind = next((kind for kind in _BOX_KINDS if kind in names), None)
+        if kind is None or box.tag not in ("div", "aside", "details"):
+            continue
+        box.tag = "blockquote"
+        if kind not in next(box.stripped_strings, "").lower():
+            title = next(box.iter_elements(), None)
+            if title and title.matches("summary, [class*=title]:not(:has(div, p))"):
+                title.insert(0, Text(f"{kind.title()}: "))
+            else:
+                box.insert(0, Element("p", children=[Text(f"{kind.title()}:")]))
+
+
+def _move_card_links(root: Element) -> None:
+    """A linked card keeps both its heading and its link if the link moves inside the heading."""
+    for heading in list(root.iter_elements(_HEADINGS)):
+        if card := heading.closest("a[href]"):
+            heading.wrap_children(Element("a", {"href": card.attr("href")}))
+            card.tag = "div"

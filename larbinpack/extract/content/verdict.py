@@ -1,0 +1,155 @@
+"""From the network's scores to the runs that stay.
+
+The network is good at cluttered pages, but its benchmarks hardly mind a lost heading, table cell or short
+page. Losing content is worse than keeping clutter, so each rule here only adds to what it keeps.
+"""
+
+import re
+from functools import lru_cache
+
+import numpy as np
+
+from larbinpack.extract.content.features import Flags, Floats, Tree
+from larbinpack.extract.content.outline import Outline
+
+_LEAST_SCORE = -0.3
+_LEAST_CODE_SCORE = -3
+_STORY_SHARE = 0.9
+_SERIES_SHARE = 0.9
+_LEAST_SHARE_OF_MAIN = 0.15
+_LINK_SHARE = 0.9  # of a run that counts as a link
+# In bytes of text:
+_SMALL_PAGE = 1200
+_LEAST_CONTENT = 200
+_SENTENCE = 40
+
+_HEADINGS = ("h1 ", "h2 ", "h3 ", "h4 ", "h5 ", "h6 ")
+_LABELS = (*_HEADINGS, "summary ", "p tab-title", "p admonition-title")
+_PERMALINK_SIGNS = ("¶", "#", "\u200b", "\uf0c1")
+_CLUTTER_NAME = re.compile(
+    r"(?<![a-z0-9])((main|top|sub|site|page)?(nav(bar|igation|header|footer)?|menu|footer)|sidebar|masthead"
+    r"|breadcrumbs?|pagination|pager|ads?|advert(isement)?|share|sharing|social|newsletter|subscribe"
+    r"|related|promo|comments|modal|popup)(?![a-z0-9])"
+)
+
+
+class Verdict:
+    """`kept` has a flag for each run. `headline` is a run that stays only because it is the page's title."""
+
+    def __init__(self, outline: Outline, tree: Tree, scores: Floats, title: str) -> None:
+        self._outline = outline
+        self._sizes = tree.sizes
+        self._names = [outline.names[run] for run in outline.runs]
+        self._is_code = np.array([name.startswith("pre ") for name in self._names])
+        self.kept = scores > np.where(self._is_code, _LEAST_CODE_SCORE, _LEAST_SCORE)
+        self.headline: int | None = None
+
+        heading = self._top_heading(title)
+        is_restored = heading is not None and not self.kept[heading]
+        if heading is not None:
+            self.kept[heading] = True
+        if not self._widen() and is_restored and outline.texts[heading or 0] in title:
+            self.headline = heading
+        self._complete_series(tree)
+        self._complete_tables()
+        self._keep_labels()
+        if not self.kept.any():
+            self.kept[:] = True
+
+    def _top_heading(self, title: str) -> int | None:
+        """It comes before the bulk of the content. One that is a link is usually the site's name."""
+        texts, link_shares = self._outline.texts, self._outline.link_shares
+        through = (self._sizes * self.kept).cumsum()
+        middle = through.searchsorted(through[-1] / 2)
+        headings = [
+            n
+            for n, name in enumerate(self._names[: middle + 1])
+            if name.startswith("h1 ") and (link_shares[n] < _LINK_SHARE or title.startswith(texts[n]))
+        ]
+        return max(headings, key=lambda n: (bool(self.kept[n]), texts[n] in title, n), default=None)
+
+    def _widen(self) -> bool:
+        """Take in whole regions of the kinds of page where most text is content. Tell if this is one."""
+        outline, sizes = self._outline, self._sizes
+        found = sizes[self.kept].sum()
+        main = self._main()
+        if found < _LEAST_CONTENT or (main and found < _LEAST_SHARE_OF_MAIN * self._size_of(main)):
+            self.kept |= self._uncluttered(main)  # an index, a product grid or a stub
+            return True
+        is_small = sizes.sum() < _SMALL_PAGE
+        if not is_small and not self._is_manual():
+            return False
+        start = self.kept.argmax()
+        self.kept[start:] |= self._uncluttered(self._story())[start:]
+        if is_small:
+            unlinked = sizes * (1 - np.array(outline.link_shares))
+            self.kept |= self._is_code | (self._uncluttered(0) & (unlinked > _SENTENCE))
+        return True
+
+    def _is_manual(self) -> bool:
+        """A manual has code, or headings that end in a link to themselves."""
+        runs = zip(self._names, self._outline.texts, self._outline.link_counts, strict=True)
+        return bool((self.kept & self._is_code).any()) or any(
+            links and text.endswith(_PERMALINK_SIGNS) and name.startswith(_HEADINGS)
+            for name, text, links in runs
+        )
+
+    def _main(self) -> int:
+        """Find the container that the page calls its main one, or else the root."""
+        names = self._outline.names
+        mains = (
+            entry for entry in self._outline.containers if names[entry].startswith(("main ", "div main "))
+        )
+        return next(mains, 0)
+
+    def _size_of(self, container: int) -> float:
+        return self._outline.totals(self._sizes.tolist())[container]
+
+    def _story(self) -> int:
+        """Find the innermost container that holds nearly all that is kept."""
+        held = self._outline.totals((self._sizes * self.kept).tolist())
+        return max(entry for entry in self._outline.containers if held[entry] >= _STORY_SHARE * held[0])
+
+    def _uncluttered(self, container: int) -> Flags:
+        """Flag the runs in a container that are not under the name of some clutter."""
+        parents, names = self._outline.parents, self._outline.names
+        clear = [False] * len(parents)
+        clear[container] = True
+        for entry in range(container + 1, len(parents)):
+            clear[entry] = clear[parents[entry]] and not _is_clutter(names[entry])
+        return np.array(clear)[list(self._outline.runs)]
+
+    def _complete_series(self, tree: Tree) -> None:
+        """Of many runs that are alike in name, place and being a link, nearly all kept means all kept."""
+        is_link = np.array(self._outline.link_shares) > _LINK_SHARE
+        likeness = tree.labels[tree.leaves] * len(tree.labels) + tree.labels[tree.parents[tree.leaves]]
+        _, series, counts = np.unique(likeness * 2 + is_link, return_inverse=True, return_counts=True)
+        self.kept |= (np.bincount(series, self.kept) >= _SERIES_SHARE * counts)[series]
+
+    def _complete_tables(self) -> None:
+        """A table that loses cells shifts its columns, so one with a kept cell keeps all its plain cells."""
+        parents = self._outline.parents
+        tables: dict[int, list[int]] = {}
+        for n, (run, name) in enumerate(zip(self._outline.runs, self._names, strict=True)):
+            if name.startswith(("td ", "th ")):
+                tables.setdefault(parents[parents[parents[run]]], []).append(n)
+        for cells in tables.values():
+            if len(cells) > 3 and self.kept[cells].any():
+                self.kept[cells] = True
+
+    def _keep_labels(self) -> None:
+        """What is kept keeps the heading, tab label or question above it."""
+        texts, link_shares = self._outline.texts, self._outline.link_shares
+        for n in (~self.kept[:-1]).nonzero()[0][::-1].tolist():
+            name = self._names[n]
+            is_label = name.startswith(_LABELS) or (name.startswith("button ") and texts[n].endswith("?"))
+            if is_label and self.kept[n + 1] and link_shares[n] < _LINK_SHARE:
+                self.kept[n] = True
+
+
+@lru_cache(maxsize=1024)
+def _is_clutter(name: str) -> bool:
+    # The id of a section or a definition comes from its subject, which may well be menus or sharing.
+    if "sect" in name or name.startswith(("dl ", "dt ", *_HEADINGS)):
+        return False
+    return _CLUTTER_NAME.search(name.lower()) is not None

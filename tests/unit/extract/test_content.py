@@ -1,0 +1,195 @@
+import pytest
+
+from larbinpack.extract.content import Content, check_selector
+
+URL = "https://site.test/docs/page.html"
+PROSE = "Green tea is steeped briefly, in water well below the boil. " * 5
+STORY = f"<h1>Brewing</h1><p>{PROSE}</p>"
+LINKS = "<a href=/a>MENU one</a> <a href=/b>MENU two</a> <a href=/c>MENU three</a>"
+
+LAYOUTS = {
+    "main": f"<div>MENU</div><main>{STORY}</main><p>MENU</p>",
+    "role": f"<div>MENU</div><div role=main>{STORY}</div>",
+    "article": f"<div>MENU</div><article>{STORY}</article><div>MENU</div>",
+    "header": f"<article><header><h1>Brewing</h1></header><p>{PROSE}</p></article><aside>MENU</aside>",
+    "teasers": f"<main><article>{STORY}</article><article>MENU</article></main>",
+    "tags": f"<header>MENU</header><nav>MENU</nav>{STORY}<footer>MENU</footer>",
+    "names": f"<div class=top-menu>MENU</div>{STORY}<div id=footer>MENU</div><p class=cookie-bar>MENU</p>",
+    "no names": f"<div>{LINKS}</div><div>{STORY}</div><div>{LINKS}</div>",
+    "flat": f"<p>{LINKS}</p>{STORY}",
+    "table": f"<table><tr><td>{LINKS}<td>{STORY}</table>",
+    "empty main": f"<nav>MENU</nav><main></main>{STORY}",
+    "misleading wrapper": f"<div class=has-sidebar>{STORY}<div class=sidebar>MENU</div></div>",
+    "unclosed nav": f"<nav><ul class=menu><li>MENU</ul>{STORY}",
+    "form": f"<form><nav>MENU</nav>{STORY}<textarea>MENU</textarea></form>",
+    "noscript": f"<div id=app></div><noscript>{STORY}</noscript><script>MENU</script>",
+}
+
+
+@pytest.mark.parametrize("html", LAYOUTS.values(), ids=LAYOUTS)
+def test_content_is_kept_and_menus_are_not(html):
+    content = Content(html, URL)
+    assert content.text == f"Brewing\n\n{PROSE.strip()}"
+    assert content.markdown == f"# Brewing\n\n{PROSE.strip()}"
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        f"{STORY}<ul><li><a href=/a>KEPT</a><li><a href=/b>further reading</a></ul>",
+        "<ul><li><a href=/a>KEPT</a><li><a href=/b>an index</a></ul>",
+        f"{STORY}<div class=section id=cookies><h2>KEPT</h2></div>",
+        f"{STORY}<div class=menu><pre>KEPT</pre></div>",
+        f"{STORY}<pre><div id=Menu>class KEPT</div></pre>",
+        f"<main>{STORY}<aside>KEPT</aside></main>",
+        f"<title>KEPT - Blog</title><div><h1><a href=/p>KEPT</a></h1><a href=/me>me</a></div><p>{PROSE}</p>",
+    ],
+)
+def test_content_that_looks_like_a_menu_is_kept(html):
+    assert "KEPT" in Content(html, URL).text
+
+
+SENTENCES = [
+    "The council voted on Tuesday to reopen the harbour, closed since the storms of last winter.",
+    "Dredging will begin in March, officials said, and should take about four months if the weather holds.",
+    "Fishermen welcomed the decision, though several of them said that it had come too late for this season.",
+    "The work will cost two million, of which half is to come from the regional fund for coastal towns.",
+    "A second vote, on the future of the old customs house, was put off until the autumn.",
+]
+ARTICLE = "".join(f"<p>{SENTENCES[n]} {SENTENCES[n - 1]} {SENTENCES[n - 2]}</p>" for n in range(5))
+TEASERS = "".join(f"<li><a href=/{n}>CLUTTER story number {n} that you may also like</a>" for n in range(8))
+COMMENTS = "".join(
+    f"<li class=comment><div class=comment-author><a href=/u{n}>CLUTTER</a> says:</div>"
+    f"<div class=comment-body><p>CLUTTER About time too, I have waited {n} months for this.</p></div>"
+    for n in range(4)
+)
+NEWS = (
+    "<title>Harbour to reopen - The Gazette</title><body class=single-post>"
+    f"<div class=top><img src=/logo.png><ul>{TEASERS}</ul></div>"
+    "<div class=page><div class=post><h1 class=entry-title>Harbour to reopen</h1>"
+    f"<div class=entry-content>{ARTICLE}"
+    "<figure><img src=/quay.jpg><figcaption>Photo: Gazette</figcaption></figure>"
+    "<div class=share><a href=/f>CLUTTER Share</a> <a href=/t>Tweet</a></div></div></div>"
+    f"<div id=comments><ol class=comment-list>{COMMENTS}</ol></div>"
+    f"<div class=widget><h3>Most read</h3><ul>{TEASERS}</ul></div></div>"
+)
+
+
+def test_an_article_loses_its_comments_and_teasers_but_not_its_picture():
+    content = Content(NEWS, URL)
+    assert content.markdown.startswith(f"# Harbour to reopen\n\n{SENTENCES[0]}")
+    assert "quay.jpg" in content.markdown
+    assert "logo.png" not in content.markdown
+    assert "CLUTTER" not in content.markdown + content.text
+    assert all(content.text.count(sentence) == 3 for sentence in SENTENCES)
+
+
+def test_text_has_the_headline_if_the_title_does_not():
+    assert Content(NEWS.replace("Harbour to reopen - ", ""), URL).text.startswith("Harbour to reopen\n\n")
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        "<li><a href=/{0}>KEPT {0}</a></li>",
+        "<div class=card><a href=/{0}><img src=/{0}.jpg><h3>KEPT {0}</h3></a><b>${0}.99</b></div>",
+        "<p><a href=/{0}>KEPT: the minutes of meeting number {0}</a></p>",
+    ],
+    ids=["index", "grid", "archive"],
+)
+@pytest.mark.parametrize("frame", ["{}", "<main><h1>All</h1><p>Everything we have.</p><div>{}</div></main>"])
+@pytest.mark.parametrize("count", [3, 200])
+def test_listings_are_kept(item, frame, count):
+    html = f"<nav>{LINKS}</nav>" + frame.format("".join(map(item.format, range(count))))
+    assert Content(html, URL).text.count("KEPT") == count
+
+
+def test_a_manual_keeps_its_short_sections():
+    sections = "".join(
+        f"<section id={name}><h2>KEPT {name}<a href=#{name}>¶</a></h2>"
+        f"<ul><li><a href=/{name}>KEPT</a></ul></section>"
+        for name in ("cookies", "menu", "related")
+    )
+    html = f"<div class=sidebar><ul>{TEASERS}</ul></div><div><h1>Harbour</h1>{ARTICLE}{sections}</div>"
+    text = Content(html, URL).text
+    assert (text.count("KEPT"), text.count("CLUTTER")) == (6, 0)
+
+
+@pytest.mark.parametrize(
+    "banner",
+    [
+        "<div class=cmplz-cookiebanner><p>{}</p></div>",
+        "<div id=onetrust-consent-sdk><p>{}</p><button>Settings</button></div>",
+        "<div class=cookies>{} <a href=#>Accept</a></div>",
+        "<div role=dialog><p>{}</p><button>Accept all</button></div>",
+        "<div class=cc-window><p>{}</p><button>Got it</button></div>",
+    ],
+)
+def test_a_cookie_banner_goes_even_if_it_is_most_of_the_page(banner):
+    notice = "We and our partners store cookies on your device, to measure visits and show advertising. " * 3
+    assert (
+        Content(banner.format(notice) + "<h1>Hours</h1><p>Nine to five.</p>", URL).text
+        == "Hours\n\nNine to five."
+    )
+
+
+@pytest.mark.parametrize("name", ["cookie-recipe", "has-cookie-bar", "w-node-b5343ad4"])
+def test_a_name_alone_does_not_remove_content(name):
+    assert PROSE.strip() in Content(f"<div class={name}>{STORY}</div><p>Tea house</p>", URL).text
+
+
+@pytest.mark.parametrize(
+    ("select", "exclude", "text"),
+    [
+        (None, "b", "one\n\nthree"),
+        ("p", "main > :first-child", "three"),
+        ("b", "main", ""),
+        (None, "html", ""),
+    ],
+)
+def test_exclude(select, exclude, text):
+    content = Content("<main><p>one <b>two</b></p><p>three</p></main>", URL, select, exclude)
+    assert content.text == content.markdown == text
+    assert content.matched
+
+
+@pytest.mark.parametrize(
+    ("select", "text"),
+    [
+        ("body", "one two\n\n1 High St"),
+        ("b, address", "two\n\n1 High St"),
+        ("main, b", "one two"),
+        (".absent", ""),
+    ],
+)
+def test_select(select, text):
+    html = "<main>one <b>two</b><script>x</script></main><footer><address>1 High St</address></footer>"
+    content = Content(html, URL, select)
+    assert content.text == text
+    assert content.markdown.replace("*", "") == text
+    assert content.matched == bool(text)
+
+
+@pytest.mark.parametrize("select", ["", "div >", "p::text", "//main", "a[href"])
+def test_bad_selector(select):
+    with pytest.raises(ValueError, match="must be a CSS selector for elements"):
+        check_selector(select)
+
+
+def test_a_selector_that_passes_the_check_selects():
+    select = "main > div.post:has(h1), #text"
+    check_selector(select)
+    assert Content("<main><div class=post><h1>a</h1></div><p>b<p id=text>c", URL, select).text == "a\n\nc"
+
+
+@pytest.mark.parametrize("html", ["", "\0", "<!-- x", "<frameset><frame src=a></frameset>"])
+def test_page_without_content(html):
+    content = Content(html, URL)
+    assert (content.text, content.markdown) == ("", "")
+
+
+@pytest.mark.parametrize("opening", ["<div>", "<ul><li>", "<blockquote>", "<table><tr><td>", "<b>"])
+@pytest.mark.parametrize("select", [None, "*"])
+def test_deep_nesting_loses_no_text(opening, select):
+    content = Content(f"{opening}x" * 20_000, URL, select)
+    assert content.text.count("x") == content.markdown.count("x") == 20_000
