@@ -74,7 +74,7 @@ class Connectivity:
             # One that hangs must not hold up the next.
             await asyncio.wait([supervisor.spawn(self._probe(witness))], timeout=2 * BETWEEN_PROBES)
             if not self.is_paused or supervisor.engine.is_closing():
-                return None
+                return
             if not self.is_down:
                 self.is_down = True
                 logger.warning(

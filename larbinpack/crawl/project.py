@@ -20,6 +20,10 @@ class Project(Protocol):
     def watches_downloads(self) -> bool:
         """Whether it has middlewares or signal handlers that must see the larbin spider's requests."""
 
+    @property
+    def reads_robots(self) -> bool:
+        """Whether it waits for ``robots_read``, for which a stored robots.txt will not do."""
+
     def pace_of(self, slot: str) -> Pace: ...
 
     def target_of(self, record: bytes) -> Target | None:

@@ -122,7 +122,8 @@ class Robots:
 
     async def _renew(self, key: str, origin: str, target: Target) -> None:
         file, began = self._files.get(key), now()
-        if not file and (stored := (await self._tables.get(ROBOTS, [key]))[0]):
+        is_stored_enough = not file and not self._project.reads_robots
+        if is_stored_enough and (stored := (await self._tables.get(ROBOTS, [key]))[0]):
             file = self._remember(key, stored_file(stored))
         if file and began < file.expires:
             return

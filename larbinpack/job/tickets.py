@@ -45,6 +45,7 @@ class Ticket:
     is_downloading: bool = True
     is_expected: bool = False  # by its host's clock
     is_withdrawn: bool = False
+    is_kept: bool = False  # once acknowledged, its entry stays until the keeper removes it
     sent: float = 0.0
     successor: Any = None  # the redirect or retry of a project's request
     has_seen: Callable[[str], bool] | None = None  # for its callback, to skip URLs before making Requests
@@ -62,10 +63,10 @@ class Ticket:
 
     def end(self, is_acknowledged: bool) -> None:
         """Remove the entry from the queue with the next commit, or else put it back."""
-        if is_acknowledged:
-            self.frontier.done(self.lane, self.entry)
-        else:
+        if not is_acknowledged:
             self.frontier.put_back(self.lane, self.entry)
+        elif not self.is_kept:
+            self.frontier.done(self.lane, self.entry)
         actions, self.at_end, self.page = self.at_end or (), None, None
         for action in actions:
             action(is_acknowledged)
