@@ -213,8 +213,9 @@ def _read_tree(document: Document, url: str, html: str, is_xhtml: bool, wanted: 
     if wanted.needs_content:
         from larbinpack.extract.content import Content
 
-        content = Content(html, url, wanted.select)
+        content = Content(html, url, wanted.select, wanted.exclude, xhtml=is_xhtml)
         document.fields |= {name: getattr(content, name) for name in _TEXT_FIELDS if name in wanted.fields}
+        document.select_matched = content.matched if wanted.select else None
     if wanted.selectors:
         from larbinpack.extract.selectors import select
 

@@ -35,6 +35,7 @@ def send(pipe: IO[bytes], message: Any) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the crawl decides when to stop
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # else NumPy takes a thread and its memory for each core
     _die_with_parent()
     calls, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     silence = os.open(os.devnull, os.O_WRONLY)

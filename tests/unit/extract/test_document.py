@@ -224,9 +224,10 @@ def test_a_bad_selector_is_named(selector):
 
 def test_select_exclude_and_sketch():
     html = f"<main><p class=note>Aside</p>{''.join(f'<p>word{n} and more' for n in range(40))}</main>"
-    found = document(html, fields=("text",), select="main", sketch=True)
-    assert "word39" in found.fields["text"]
+    found = document(html, fields=("text",), select="main", exclude=".note", sketch=True)
+    assert found.select_matched and "word39" in found.fields["text"] and "Aside" not in found.fields["text"]
     assert found.sketch.resembles(document(html + " ", sketch=True).sketch)
+    assert document(html, fields=("text",), select="#typo").select_matched is False
 
 
 def test_references_of_a_page():
