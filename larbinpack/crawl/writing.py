@@ -14,6 +14,7 @@ from larbinpack.policy.link import Link
 from larbinpack.policy.page import PageMaker
 from larbinpack.policy.refresh import Refresh
 from larbinpack.stores.tables import Record
+from larbinpack.urls.key import variant
 
 GONE = {301, 308, 404, 410}
 
@@ -53,23 +54,27 @@ class Writing:
         if document.is_shell:
             record["is_shell"] = True
         if self._refresh:
-            if not (
-                change := self._digests.change(
-                    page, earlier, record, is_read_alike=self._refresh.is_read_alike
-                )
-            ):
+            change = self._digests.change(page, earlier, record, is_read_alike=self._refresh.is_read_alike)
+            if not change:
+                if earlier and "items" in earlier:
+                    record["items"] = earlier["items"]
                 return self.unchanged(link, record)
             page |= {"change": change, "moved_to": None}
             self._counts[f"larbin/refresh/{change}"] += 1
         await self._project.deliver(ticket, page)
         if ticket.error and ticket.error.reason is not Reason.DUPLICATE:
             raise ticket.error
+        if ticket.items:
+            record["items"] = ticket.items
         return Done(record, is_page=True, error=ticket.error)
 
     def unchanged(self, link: Link, record: Record) -> Done:
         """It never reaches the pipeline, which must still know its copies."""
         self._counts["larbin/refresh/unchanged"] += 1
-        self._duplicates.remember(link.host, int(record.get("digest") or record["body"], 16))
+        digest = int(record.get("digest") or record["body"], 16)
+        self._duplicates.remember(link.host, digest)
+        for number in range(1, record.get("items", 0) + 1):
+            self._duplicates.remember(link.host, variant(digest, number))
         return Done(record, is_page=True)
 
     async def write_if_gone(

@@ -34,6 +34,7 @@ class Record(TypedDict, total=False):
     digest: str  # of what duplicates share, if that is not the body,
     text: str  # and in format 1, of the text
     noindex: bool
+    items: int  # how many a hook made of it
     is_shell: bool  # it needs JavaScript, and was written as it is
     etag: str
     modified: str

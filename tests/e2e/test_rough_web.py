@@ -65,7 +65,7 @@ def test_robots_txt_as_it_is_served(project, web):
 def test_a_dead_port_does_not_hold_up_its_host(project, web):
     dead = f"http://site.localhost:{free_port()}/dead"
     web["/"], web["/after"] = page("Home", dead, "/after"), page("After")
-    project.crawl(seeds=web.url(), RETRY_TIMES=1, **FAILURES).wait()
+    project.crawl(seeds=web.url(), scope="web", RETRY_TIMES=1, **FAILURES).wait()
     assert len(project.items()) == 2 and reasons(project) == {"dead": "no_connection"}
 
 

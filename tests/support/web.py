@@ -5,6 +5,7 @@ import socket
 import struct
 import threading
 import time
+import weakref
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -53,17 +54,31 @@ def in_turn(*replies):
 class Web:
     """``web["/path"]`` or ``web["name/path"]`` is HTML, a Reply, or a function from a Hit to either."""
 
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, address="127.0.0.1"):
         self.routes, self.hits = {}, []
         self.otherwise = Reply("not found", 404)
-        self.scheme = "https" if tls else "http"
+        self.scheme, self._tls = "https" if tls else "http", tls
+        self.address, self.port = address, 0
         self.stopped = threading.Event()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.web = self
-        if tls:
-            self._server.socket = tls.wrap_socket(self._server.socket, True, do_handshake_on_connect=False)
+        self.come_up()
+
+    def come_up(self):
+        self._server = _Server((self.address, self.port), _Handler)
+        self._server.web, self._server.connections = self, weakref.WeakSet()
+        if self._tls:
+            self._server.socket = self._tls.wrap_socket(
+                self._server.socket, True, do_handshake_on_connect=False
+            )
         self.port = self._server.server_address[1]
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def go_down(self):
+        """Refuse connections, and drop those that are open."""
+        self._server.shutdown()
+        self._server.server_close()
+        for connection in list(self._server.connections):
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def __setitem__(self, route, reply):
         self.routes[route] = reply
@@ -103,6 +118,10 @@ class Web:
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
+
+    def process_request(self, request, client_address):
+        self.connections.add(request)
+        super().process_request(request, client_address)
 
     def handle_error(self, request, client_address):
         """Crawlers hang up, and are killed."""
