@@ -1,0 +1,187 @@
+"""Render a page that has been fetched: show it in a tab, wait until it is ready, scroll, and read it."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from larbinpack.errors import FetchError, JobError, Reason
+from larbinpack.net.browser.cache import Cache
+from larbinpack.net.browser.chromium import Chromium, find_chromium
+from larbinpack.net.browser.traffic import Fetch, Traffic
+from larbinpack.net.messages import Fetched
+from larbinpack.urls.reach import Reach
+
+if TYPE_CHECKING:
+    from larbinpack.net.browser.tab import Tab
+
+PAGES_PER_TAB = 200  # a renderer's memory only grows
+SECONDS_TO_OPEN = 60
+SECONDS_TO_CLEAR = 5
+SECONDS_BETWEEN_LOOKS = 0.5
+# They describe the plain answer, which stays the same when the rendered page changes.
+_NOT_OF_THE_RENDERED_PAGE = (b"Etag", b"Last-Modified", b"Content-Length")
+
+
+@dataclass(frozen=True)
+class BrowserSettings:
+    program: str | None = None
+    tabs: int = 4
+    timeout: float = 30.0  # for the page's own work; waiting for the network does not count
+    wait_for: str | None = None
+    scrolls: int = 20
+    max_size: int = 16 << 20
+    user_agent: str | None = None
+
+
+@dataclass(slots=True)
+class Rendered:
+    fetched: Fetched  # the page as UTF-8, or a redirect if a script sent its reader elsewhere
+    missing: list[FetchError] = field(default_factory=list)  # requests that no second try would mend
+    has_more: bool = False  # scrolling was still loading content at the limit
+
+
+class Browser:
+    """Raises JobError if there is no Chromium. Starts none until a page is to be rendered."""
+
+    def __init__(self, settings: BrowserSettings) -> None:
+        self._settings = settings
+        self._chromium = Chromium(find_chromium(settings.program))
+        self._cache = Cache()
+        self._free_tabs = asyncio.Semaphore(settings.tabs)
+        self._idle: list[Tab] = []
+
+    async def render(
+        self, fetched: Fetched, fetch: Fetch, reach: Reach, cookies: dict[str, str] | None = None
+    ) -> Rendered:
+        """``fetch`` gets each request of the page, with ``reach``. Its scripts can read ``cookies``.
+
+        Raises FetchError if the page hangs, crashes, or lacks something that a second try may bring.
+        """
+        from larbinpack.net.browser.tab import TabError  # Playwright takes long to import
+
+        async with self._free_tabs:
+            tab = await self._take_tab()
+            traffic = Traffic(fetched.url, fetch, self._cache, tab.hold)
+            is_sound = False
+            try:
+                rendered = await _Rendering(tab, traffic, self._settings).run(fetched, reach, cookies or {})
+                is_sound = True
+                return rendered
+            except FetchError as error:
+                is_sound = error is traffic.failure
+                raise
+            except TabError as error:
+                raise FetchError(Reason.EARLY_STOP, f"the browser failed: {error}") from None
+            finally:
+                traffic.close()
+                await self._give_back(tab, is_sound)
+
+    async def close(self) -> None:
+        self._idle.clear()
+        await self._chromium.stop()
+
+    async def _take_tab(self) -> Tab:
+        while self._idle:
+            if (tab := self._idle.pop()).is_alive:
+                return tab
+            await self._give_back(tab, is_sound=False)
+        try:
+            return await self._open_tab()
+        except JobError:
+            raise
+        except Exception:  # the browser or its driver is stuck or dead, and has not said so
+            await self.close()
+            return await self._open_tab()
+
+    async def _open_tab(self) -> Tab:
+        from larbinpack.net.browser.tab import Tab
+
+        browser = await self._chromium.running()
+        return await asyncio.wait_for(Tab.open(browser, self._settings.user_agent), SECONDS_TO_OPEN)
+
+    async def _give_back(self, tab: Tab, is_sound: bool) -> None:
+        if is_sound and tab.pages_shown < PAGES_PER_TAB:
+            with suppress(Exception):
+                await asyncio.wait_for(tab.clear(), SECONDS_TO_CLEAR)
+                self._idle.append(tab)
+                return
+        with suppress(Exception):
+            await asyncio.wait_for(tab.close(), SECONDS_TO_CLEAR)
+
+
+class _Rendering:
+    def __init__(self, tab: Tab, traffic: Traffic, settings: BrowserSettings) -> None:
+        self._tab, self._traffic, self._settings = tab, traffic, settings
+        self._clock = asyncio.timeout(settings.timeout)
+
+    async def run(self, fetched: Fetched, reach: Reach, cookies: dict[str, str]) -> Rendered:
+        tab, settings = self._tab, self._settings
+        problem = "its scripts did not finish"
+        try:
+            async with self._clock:
+                await tab.show(fetched, reach, self._traffic, cookies)
+                if settings.wait_for:
+                    problem = f"nothing matched wait_for ({settings.wait_for})"
+                    await self._wait_for(settings.wait_for)
+                    problem = "its scripts did not finish"
+                else:
+                    await self._settle()
+                has_more = await self._scroll()
+                html = await tab.call("html", fetched.url)
+        except TimeoutError:
+            raise FetchError(Reason.TOO_COSTLY, f"{problem} in {settings.timeout:g} seconds") from None
+        if tab.moved_to:
+            return Rendered(
+                replace(fetched, status=302, headers={b"Location": [tab.moved_to.encode()]}, body=b"")
+            )
+        if self._traffic.failure:
+            raise self._traffic.failure
+        return Rendered(self._page(fetched, html.encode()), self._traffic.missing, has_more)
+
+    async def _wait_for(self, selector: str) -> None:
+        if not await self._tab.call("isSelector", selector):
+            raise JobError(f"wait_for: {selector!r} is not a CSS selector")
+        while not self._tab.moved_to:
+            if await self._tab.call("matches", selector, self._traffic.is_waiting):
+                return
+            await self._next_answer()
+
+    async def _settle(self) -> None:
+        while not self._tab.moved_to:
+            await self._next_answer()
+            started = self._traffic.started
+            if self._traffic.is_waiting:
+                continue
+            if await self._tab.call("settle") and self._traffic.started == started:
+                return
+
+    async def _scroll(self) -> bool:
+        """Whether there was still more at the limit."""
+        for _ in range(self._settings.scrolls):
+            self._clock.reschedule(asyncio.get_running_loop().time() + self._settings.timeout)
+            if self._tab.moved_to or not await self._tab.call("scroll"):
+                return False
+            await self._settle()
+        return self._settings.scrolls > 0 and await self._tab.call("canScroll")
+
+    async def _next_answer(self) -> None:
+        """Wait a moment for the page's requests, with the clock stopped."""
+        now = asyncio.get_running_loop().time
+        left = (self._clock.when() or 0) - now()
+        self._clock.reschedule(None)
+        await self._traffic.wait(SECONDS_BETWEEN_LOOKS)
+        self._clock.reschedule(now() + left)
+        if self._traffic.failure and not self._tab.moved_to:
+            raise self._traffic.failure
+
+    def _page(self, plain: Fetched, body: bytes) -> Fetched:
+        if 0 < (limit := self._settings.max_size) < len(body):
+            raise FetchError(Reason.TOO_BIG, f"rendered, it is larger than DOWNLOAD_MAXSIZE ({limit} bytes)")
+        headers = {
+            name: values for name, values in plain.headers.items() if name not in _NOT_OF_THE_RENDERED_PAGE
+        }
+        headers[b"Content-Type"] = [b"text/html; charset=utf-8"]
+        return replace(plain, headers=headers, body=body, response=None)

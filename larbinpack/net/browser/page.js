@@ -1,0 +1,179 @@
+// Runs in each page before the page's own scripts. It tells when the content has settled, scrolls,
+// and writes the page out.
+(() => {
+  const QUIET_MS = 100; // no change for this long, and no timer due: the page has settled
+  const RESTLESS_MS = 3000; // clocks and carousels never settle: stop waiting for them
+  const LONG_TIMER_MS = 1000;
+  const MAX_STEPS = 100; // of scrolling, through content that is already there
+
+  const { setTimeout, clearTimeout, requestAnimationFrame, fetch } = window;
+  const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+  const nextFrame = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+
+  for (const name of ["RTCPeerConnection", "webkitRTCPeerConnection", "WebTransport", "SharedWorker"]) {
+    delete window[name];
+  }
+  // The answer to these cannot be read or is not waited for, so they are reports and not content.
+  window.fetch = (resource, options) =>
+    options?.keepalive || options?.mode === "no-cors"
+      ? Promise.resolve(new Response())
+      : fetch(resource, options);
+
+  // While a request waits for its host's turn, the page is held: none of its own timeouts may expire.
+  let isHeld = true;
+  const timers = new Map(); // the id that the page knows -> the id now in use
+  const awaited = new Set(); // timers that may yet bring content
+  let nesting = 0;
+
+  window.setTimeout = (callback, delay = 0, ...values) => {
+    if (typeof callback !== "function") return setTimeout(callback, delay);
+    const depth = nesting + 1;
+    const fire = () => {
+      if (isHeld && delay >= LONG_TIMER_MS) {
+        timers.set(id, setTimeout(fire, delay));
+        return;
+      }
+      timers.delete(id);
+      if (awaited.delete(id)) changed();
+      nesting = depth;
+      try {
+        callback.apply(window, values);
+      } finally {
+        nesting = 0;
+      }
+    };
+    const id = setTimeout(fire, delay);
+    timers.set(id, id);
+    if (delay <= RESTLESS_MS && depth <= 3) awaited.add(id); // deeper, it is a loop
+    return id;
+  };
+  window.clearTimeout = window.clearInterval = (id) => {
+    clearTimeout(timers.get(id) ?? id);
+    timers.delete(id);
+    awaited.delete(id);
+  };
+  AbortSignal.timeout = (delay) => {
+    const controller = new AbortController();
+    const abort = () => controller.abort(new DOMException("signal timed out", "TimeoutError"));
+    awaited.delete(window.setTimeout(abort, delay));
+    return controller.signal;
+  };
+  Object.defineProperty(XMLHttpRequest.prototype, "timeout", { get: () => 0, set() {} });
+
+  let lastChange = 0;
+  const changed = () => (lastChange = performance.now());
+  const changes = new MutationObserver(changed);
+  const watch = (root) => changes.observe(root, { childList: true, characterData: true, subtree: true });
+  watch(document);
+
+  const shadows = new WeakMap();
+  let hasShadows = false;
+  const { attachShadow } = Element.prototype;
+  Element.prototype.attachShadow = function (options) {
+    const root = attachShadow.call(this, options);
+    shadows.set(this, root);
+    hasShadows = true;
+    watch(root);
+    return root;
+  };
+
+  // Scrolling costs frames, so it is done only for a page that would notice.
+  let noticesScrolling = false;
+  const { addEventListener } = EventTarget.prototype;
+  EventTarget.prototype.addEventListener = function (type, ...rest) {
+    noticesScrolling ||= type === "scroll" || type === "scrollend";
+    return addEventListener.call(this ?? window, type, ...rest);
+  };
+  const { observe } = IntersectionObserver.prototype;
+  IntersectionObserver.prototype.observe = function (element) {
+    noticesScrolling = true;
+    return observe.call(this, element);
+  };
+
+  // True once settled; false if a request began meanwhile.
+  async function settle() {
+    isHeld = false;
+    changed();
+    let began = lastChange;
+    while (!isHeld) {
+      await sleep(QUIET_MS / 2);
+      const now = performance.now();
+      if (document.readyState === "loading") began = now;
+      else if (now - began > RESTLESS_MS + QUIET_MS) return !isHeld;
+      else if (now - lastChange >= QUIET_MS && !awaited.size) return !isHeld;
+    }
+    return false;
+  }
+
+  const scrolls = (box) =>
+    box.scrollHeight > box.scrollTop + box.clientHeight + 1 &&
+    box.clientHeight >= innerHeight / 4 &&
+    (box === document.scrollingElement || box.onscroll || /auto|scroll/.test(getComputedStyle(box).overflowY));
+
+  function boxesToScroll() {
+    const boxes = [...document.querySelectorAll("*")].filter(scrolls);
+    const isNoticed = noticesScrolling || [window, document, ...boxes].some((target) => target.onscroll);
+    return isNoticed ? boxes : [];
+  }
+
+  // Goes to the end, a screen at a time. False if there was nowhere to go.
+  async function scroll() {
+    const boxes = boxesToScroll();
+    for (const box of boxes) {
+      const end = box.scrollHeight - box.clientHeight;
+      const step = Math.max(box.clientHeight, (end - box.scrollTop) / MAX_STEPS);
+      for (let top = box.scrollTop; top < end; top += step) {
+        box.scrollTo({ top: Math.min(top + step, end), behavior: "instant" });
+        await nextFrame();
+      }
+    }
+    return boxes.length > 0;
+  }
+
+  // A copy as the reader sees it: with shadow trees in place of their hosts' children.
+  function flatten(node, inert) {
+    const copy = inert.importNode(node, false);
+    const assigned = node.assignedNodes?.() ?? [];
+    const children = assigned.length ? assigned : (shadows.get(node) ?? node.shadowRoot ?? node).childNodes;
+    for (const child of children) copy.appendChild(flatten(child, inert));
+    return copy;
+  }
+
+  function html(url) {
+    const inert = document.implementation.createHTMLDocument();
+    const page = document.documentElement;
+    const root = hasShadows ? flatten(page, inert) : inert.importNode(page, true);
+    for (const element of root.querySelectorAll("noscript")) element.remove();
+    if (window.$docsify) {
+      // Docsify spells a heading's anchor as a query.
+      for (const link of root.querySelectorAll('a[href*="?id="]')) {
+        link.setAttribute("href", link.getAttribute("href").replace(/(#\/[^?]*)\?id=.*/, "$1"));
+      }
+    }
+    if (location.href.split("#")[0] !== url.split("#")[0] && !root.querySelector("base[href]")) {
+      // A router has changed the address, and relative links follow it.
+      root.querySelector("head")?.prepend(Object.assign(inert.createElement("base"), { href: location.href }));
+    }
+    return ("<!DOCTYPE html>" + root.outerHTML).toWellFormed();
+  }
+
+  function isSelector(text) {
+    try {
+      document.querySelector(text);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  async function matches(selector, isWaiting) {
+    isHeld = isWaiting;
+    if (!isWaiting) await sleep(QUIET_MS / 2);
+    return document.querySelector(selector) !== null;
+  }
+
+  const hold = () => void (isHeld = true);
+  const canScroll = () => boxesToScroll().length > 0;
+  const functions = { settle, isSelector, matches, canScroll, scroll, html, hold };
+  Object.defineProperty(window, "__larbin", { value: Object.freeze(functions) });
+})();

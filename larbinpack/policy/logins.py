@@ -1,0 +1,47 @@
+"""Know the links that end a session, and the pages that show that it has ended."""
+
+from __future__ import annotations
+
+import re
+from urllib.parse import unquote
+
+from larbinpack.extract.amount import amount_in
+from larbinpack.urls.parse import split
+
+_OUT = (
+    r"(?:log|sign)[-_ ]?(?:me[-_ ]?)?(?:out|off)|end[-_]?session|abmelden|ausloggen|uitloggen"
+    r"|(?:se[-_ ])?d[eé]connecter|d[eé]connexion|cerrar[-_ ]?sesi[oó]n|wyloguj"
+)
+_IN = r"(?:log|sign)[-_]?(?:in|on)|anmelden|connexion|sso|authorize|authenticate|sessions?/new"
+# A whole part of the path or query, perhaps after one word: customer-logout, but not how-to-log-out-safely.
+_PART = r"[/?&=:.#!](?:[a-z]+[-_]|do|user|sso|saml|account)?(?:{})(?:[-_]?(?:user|all|now))?(?:[/?&=;.#]|$)"
+_names_logout = re.compile(_PART.format(_OUT + "|sessions?/(?:destroy|end)"), re.IGNORECASE).search
+_names_login = re.compile(_PART.format(_IN), re.IGNORECASE).search
+_says_logout = re.compile(
+    rf"\W*(?:{_OUT}|выйти|выход|退出(?:登录)?|登出|注销|ログアウト|로그아웃|sair|esci|salir)"
+    r"(?: now| everywhere| of .{1,30}| ?[(\[].{1,40})?\W*",
+    re.IGNORECASE,
+).fullmatch
+_URL_AS_VALUE = re.compile(r"(?<![?&][qr])(?<!route)=(?:/|%2F|https?(?::|%3A))[^&]*", re.IGNORECASE)
+_has_password = re.compile(rb"""type=["']?(?:password|PASSWORD)""").search
+_MAX_LOGIN_TEXT = 600  # characters, outside menus
+
+
+def logs_out(url: str, text: str = "") -> bool:
+    """Judged by the URL, and by the link's text if that is known."""
+    return bool(_names_logout(_path_of(url)) or (len(text) < 60 and _says_logout(text)))
+
+
+def is_login_url(url: str) -> bool:
+    return bool(_names_login(_path_of(url)))
+
+
+def is_login_form(body: bytes) -> bool:
+    """Whether a page asks for one password and says little else. A login box beside content does not count."""
+    amount = amount_in(body) if _has_password(body) else None
+    return amount is not None and amount.passwords == 1 and amount.text < _MAX_LOGIN_TEXT
+
+
+def _path_of(url: str) -> str:
+    """The path and query. A parameter that holds the URL to return to says nothing about this one."""
+    return unquote(_URL_AS_VALUE.sub("=", split(url)[1]))
