@@ -37,7 +37,7 @@ def is_login_url(url: str) -> bool:
 
 
 def is_login_form(body: bytes) -> bool:
-    """Whether a page asks for one password and says little else. A login box beside content does not count."""
+    """Whether a page asks for one password and says little else. A box in a sidebar does not count."""
     amount = amount_in(body) if _has_password(body) else None
     return amount is not None and amount.passwords == 1 and amount.text < _MAX_LOGIN_TEXT
 

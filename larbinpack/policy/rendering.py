@@ -73,7 +73,7 @@ class RenderChoice:
     def learn(self, url: str, plain: bytes, rendered: bytes) -> bool:
         """Whether rendering added anything."""
         name = _section_of(url)
-        section = self._sections[name] = self._sections.pop(name, None) or _Section()
+        section = self._sections[name] = self._sections.pop(name, _Section())
         if len(self._sections) > MAX_SECTIONS:
             del self._sections[next(iter(self._sections))]
         if has_gained := _has_gained(plain, rendered):
@@ -99,7 +99,8 @@ def _has_scripts(body: bytes) -> bool:
 def _has_many_paragraphs(body: bytes) -> bool:
     at = 0
     for _ in range(_MANY_PARAGRAPHS):
-        if not (at := body.find(b"</p>", at) + 1):
+        at = body.find(b"</p>", at) + 1
+        if not at:
             return False
     return True
 
