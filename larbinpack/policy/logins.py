@@ -24,6 +24,7 @@ _says_logout = re.compile(
 ).fullmatch
 _URL_AS_VALUE = re.compile(r"(?<![?&][qr])(?<!route)=(?:/|%2F|https?(?::|%3A))[^&]*", re.IGNORECASE)
 _has_password = re.compile(rb"""type=["']?(?:password|PASSWORD)""").search
+_offers_logout = re.compile(rb">\s*+(?:log|sign) ?(?:out|off)\s*+</(?:a|button)>", re.IGNORECASE).search
 _MAX_LOGIN_TEXT = 600  # characters, outside menus
 
 
@@ -38,7 +39,7 @@ def is_login_url(url: str) -> bool:
 
 def is_login_form(body: bytes) -> bool:
     """Whether a page asks for one password and says little else. A box in a sidebar does not count."""
-    amount = amount_in(body) if _has_password(body) else None
+    amount = amount_in(body) if _has_password(body) and not _offers_logout(body) else None
     return amount is not None and amount.passwords == 1 and amount.text < _MAX_LOGIN_TEXT
 
 

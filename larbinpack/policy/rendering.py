@@ -63,7 +63,7 @@ class RenderChoice:
             return True
         section = self._sections.get(_section_of(url)) if self._sections else None
         if section and section.has_gained and section.misses < PATIENCE:
-            return _has_scripts(body)
+            return has_scripts(body)
         look = look_of(body)
         if look is Look.DOUBTFUL and section and not section.has_gained and section.misses >= PATIENCE:
             section.passed_over += 1
@@ -76,23 +76,23 @@ class RenderChoice:
         section = self._sections[name] = self._sections.pop(name, _Section())
         if len(self._sections) > MAX_SECTIONS:
             del self._sections[next(iter(self._sections))]
-        if has_gained := _has_gained(plain, rendered):
+        if gained := has_gained(plain, rendered):
             section.has_gained, section.misses = True, 0
         else:
             section.misses += 1
-        return has_gained
+        return gained
 
 
 def look_of(body: bytes) -> Look:
     """The cheapest tests come first: every page of the crawl passes here."""
-    if not _has_scripts(body) or _has_many_paragraphs(body) or not (amount := amount_in(body)):
+    if not has_scripts(body) or _has_many_paragraphs(body) or not (amount := amount_in(body)):
         return Look.WHOLE
     if amount.text < _LITTLE_TEXT_BESIDE_AN_APP and _has_empty_app(body):
         return Look.APP
     return Look.DOUBTFUL if amount.text < _LITTLE_TEXT and _has_gap(body) else Look.WHOLE
 
 
-def _has_scripts(body: bytes) -> bool:
+def has_scripts(body: bytes) -> bool:
     return b"<script" in body or b"<SCRIPT" in body
 
 
@@ -105,7 +105,7 @@ def _has_many_paragraphs(body: bytes) -> bool:
     return True
 
 
-def _has_gained(plain: bytes, rendered: bytes) -> bool:
+def has_gained(plain: bytes, rendered: bytes) -> bool:
     """By a fifth, so that a cookie banner on a whole page is no gain."""
     before, after = amount_in(plain), amount_in(rendered)
     if not (before and after):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from larbinpack.errors import FetchError, JobError, Reason
+from larbinpack.errors import FetchError, JobError, PageTrouble, Reason
 from larbinpack.net.browser.cache import Cache
 from larbinpack.net.browser.chromium import Chromium, find_chromium
 from larbinpack.net.browser.traffic import Fetch, Traffic
@@ -74,7 +74,7 @@ class Browser:
                 is_sound = error is traffic.failure
                 raise
             except TabError as error:
-                raise FetchError(Reason.EARLY_STOP, f"the browser failed: {error}") from None
+                raise PageTrouble(Reason.EARLY_STOP, f"the browser failed: {error}") from None
             finally:
                 traffic.close()
                 await self._give_back(tab, is_sound)

@@ -9,18 +9,20 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 
-from larbinpack.errors import FetchError, Reason
+from larbinpack.errors import FetchError, PageTrouble, Reason
 from larbinpack.net.browser.cache import Cache
+from larbinpack.net.dns import NoSuchName
 from larbinpack.net.messages import Fetched, Request
 from larbinpack.urls.parse import domain_of, host_of, split
 
 Fetch = Callable[[Request], Awaitable[Fetched]]
+Send = Callable[[], Awaitable[Fetched]]
 
 MAX_REQUESTS = 500
 MAX_REPEATS = 3  # a page that asks for the same thing more often is polling
 PASSING_STATUSES = frozenset({408, 429, *range(500, 600)}) - {501}
-NO_ANSWER = frozenset({Reason.NO_DNS, Reason.NO_CONNECTION, Reason.ROBOTS_UNAVAILABLE, Reason.SET_ASIDE})
-BAD_ANSWER = frozenset({Reason.TIMEOUT, Reason.EARLY_STOP, Reason.BLOCKED})
+UNREACHABLE = frozenset({Reason.NO_DNS, Reason.NO_CONNECTION, Reason.ROBOTS_UNAVAILABLE, Reason.SET_ASIDE})
+BAD_ANSWER = frozenset({Reason.TIMEOUT, Reason.EARLY_STOP, Reason.BLOCKED, Reason.NEEDS_LOGIN})
 _QUERY_NUMBER = re.compile(r"(?<=[?&=])(?:0\.\d{8,}|\d{13}|\d{10})(?=&|$)")
 
 
@@ -52,7 +54,7 @@ class Traffic:
         if fetched := self._cache.get(key):
             self.started += 1
             return fetched
-        return await self._start(request, partial(self._cache.load, key, partial(self._fetch, request)))
+        return await self._start(request, partial(self._cache.load, key, partial(self._fetch, request)), is_data=False)
 
     async def data(self, request: Request) -> Fetched | None:
         url = _QUERY_NUMBER.sub(self._without_cache_buster, request.url)
@@ -60,7 +62,7 @@ class Traffic:
         answer = self._answers.get(key)
         if not answer or (answer.done() and self._times_asked[key] < MAX_REPEATS):
             self._times_asked[key] += 1
-            answer = self._answers[key] = self._start(request, partial(self._fetch, request))
+            answer = self._answers[key] = self._start(request, partial(self._fetch, request), is_data=True)
         return await answer
 
     def close(self) -> None:
@@ -68,39 +70,45 @@ class Traffic:
             task.cancel()
 
     def _start(
-        self, request: Request, send: Callable[[], Awaitable[Fetched]]
+        self, request: Request, send: Send, *, is_data: bool
     ) -> asyncio.Task[Fetched | None]:
         self.started += 1
         if self.started > MAX_REQUESTS:
             self.failure = FetchError(Reason.TOO_COSTLY, f"it makes more than {MAX_REQUESTS} requests")
         if not self._pending:
             self._on_wait()
-        task = asyncio.create_task(self._send(request.url, send))
+        task = asyncio.create_task(self._send(request, send, is_data))
         self._pending.add(task)
         task.add_done_callback(self._pending.discard)
         return task
 
-    async def _send(self, url: str, send: Callable[[], Awaitable[Fetched]]) -> Fetched | None:
+    async def _send(self, request: Request, send: Send, is_data: bool) -> Fetched | None:
         if self.failure:
             return None
-        name = url.partition("?")[0]  # a query may hold a token
+        name = request.url.partition("?")[0]  # a query may hold a token
         try:
             fetched = await send()
         except FetchError as error:
-            problem = FetchError(error.reason, f"it needs {name}: {error.detail or error.reason}", url=name)
-            # A host of another domain that cannot be reached at all is most often a dead or blocked tracker.
-            is_own = domain_of(_host(url)) == domain_of(self._host)
-            if error.reason in BAD_ANSWER or (error.reason in NO_ANSWER and is_own):
-                self.failure = problem
+            detail = f"it needs {name}: {error.detail or error.reason}"
+            if self._spoils_page(request, error, is_data):
+                self.failure = PageTrouble(error.reason, detail)
             else:
-                self.missing.append(problem)
+                self.missing.append(FetchError(error.reason, detail, url=name))
             return None
         except Exception as error:  # the crawl's own trouble, which the caller of render must see
             self.failure = error
             return None
         if (status := fetched.status) in PASSING_STATUSES:
-            self.failure = FetchError(Reason.HTTP_ERROR, f"it needs {name}: status {status}", status=status)
+            self.failure = PageTrouble(Reason.HTTP_ERROR, f"it needs {name}: status {status}", status=status)
         return fetched
+
+    def _spoils_page(self, request: Request, error: FetchError, is_data: bool) -> bool:
+        if error.reason not in UNREACHABLE:
+            return error.reason in BAD_ANSWER
+        if error.status or domain_of(_host(request.url)) == domain_of(self._host):
+            return True
+        # Trackers are often dead or blocked. They are scripts of other domains, or post to them.
+        return is_data and request.method == "GET" and not isinstance(error, NoSuchName)
 
     def _without_cache_buster(self, number: re.Match[str]) -> str:
         """Drop a random fraction, or the present time in seconds or milliseconds."""

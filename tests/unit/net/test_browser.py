@@ -16,7 +16,7 @@ from larbinpack.net.client import Client, ClientSettings
 from larbinpack.net.dns import Resolver
 from larbinpack.net.messages import Request
 from larbinpack.urls.reach import Reach
-from tests.web import Reply, free_port, moved
+from tests.support.web import Reply, free_port, moved
 
 SETTINGS = BrowserSettings(tabs=2, timeout=15, scrolls=3)
 SHOW = "const show = text => app.append(text + ' '), load = url => fetch(url).then(r => r.text());"
@@ -192,7 +192,9 @@ def test_a_page_that_lacks_data_for_a_passing_reason_fails(web, reader):
     assert shown(reader.render(web.url("/?/gone"))) == ["menu", "none"]
     port = free_port()
     assert reader.failure(web.url(f"/?//site.localhost:{port}/")).reason == Reason.NO_CONNECTION
-    without_tracker = reader.render(web.url(f"/?//tracker.localhost:{port}/"))
+    assert reader.failure(web.url(f"/?//api.localhost:{port}/")).reason == Reason.NO_CONNECTION
+    web["/tracked"] = app("show('menu')", f"<script src=//tracker.localhost:{port}/></script>")
+    without_tracker = reader.render(web.url("/tracked"))
     assert shown(without_tracker) == ["menu"] and len(without_tracker.missing) == 1
 
 

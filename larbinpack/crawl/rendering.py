@@ -1,0 +1,115 @@
+"""Give the pages that need it to the browser, and make its requests as the crawl makes its own."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+from functools import partial
+
+from larbinpack.crawl.logins import Logins
+from larbinpack.crawl.side_requests import SideRequests
+from larbinpack.errors import FetchError, PageTrouble, Reason
+from larbinpack.extract.document import Document
+from larbinpack.net.browser.browser import Browser, BrowserSettings, Rendered
+from larbinpack.net.browser.traffic import UNREACHABLE
+from larbinpack.net.messages import Fetched, Request
+from larbinpack.options import Options
+from larbinpack.policy.link import Link
+from larbinpack.policy.rendering import RenderChoice, has_gained, has_scripts
+from larbinpack.policy.session import Session
+from larbinpack.urls.parse import domain_of, host_of, split
+
+logger = logging.getLogger("larbinpack")
+
+MOST_WARNINGS = 20
+
+
+class Renderer:
+    """Only a crawl that may render has one. Raises JobError if there is no browser."""
+
+    def __init__(
+        self,
+        options: Options,
+        side_requests: SideRequests,
+        session: Session,
+        logins: Logins | None,
+        counts: dict[str, int],
+    ) -> None:
+        self._side_requests, self._session, self._logins, self._counts = side_requests, session, logins, counts
+        self._choice = RenderChoice() if options.render == "auto" else None
+        self._deny, self._scrolls = options.deny, options.scrolls
+        self._warned: set[tuple[str, str]] = set()
+        self._browser = Browser(
+            BrowserSettings(
+                program=options.browser,
+                tabs=options.tabs,
+                timeout=options.render_timeout,
+                wait_for=options.wait_for,
+                scrolls=options.scrolls,
+                max_size=options.scrapy.max_size,
+                user_agent=options.scrapy.user_agent or None,
+            )
+        )
+
+    def wants(self, link: Link, fetched: Fetched, document: Document) -> bool:
+        """A wall is never rendered: we do not try to get past one."""
+        if not document.is_html or document.wall or fetched.file:
+            return False
+        if not self._choice or "#" in link.url:
+            return True
+        return self._choice.needs_browser(link.url, fetched.body, document.is_shell)
+
+    async def render(self, link: Link, fetched: Fetched, document: Document) -> Fetched:
+        """The rendered page, or a redirect. Raises FetchError rather than give a page that is not whole."""
+        if self._choice and "#" in link.url and not has_scripts(fetched.body):
+            return replace(fetched, status=302, headers={b"Location": [link.url.partition("#")[0].encode()]})
+        # Chromium must read the bytes as we did.
+        kind = f"{fetched.content_type.partition(';')[0] or 'text/html'}; charset={document.encoding}"
+        plain = replace(fetched, url=link.url, headers=fetched.headers | {b"Content-Type": [kind.encode()]})
+        cookies = self._session.cookies_for_scripts(link.url, link.seed)
+        try:
+            rendered = await self._browser.render(plain, partial(self._fetch, link), link.reach, cookies)
+        except PageTrouble as error:
+            if self._logins and error.reason is Reason.NEEDS_LOGIN:
+                raise self._logins.landed(link, 401) from None
+            raise
+        self._counts["larbin/render/pages"] += 1
+        if rendered.fetched.status == fetched.status:
+            if self._choice and not self._choice.learn(link.url, fetched.body, rendered.fetched.body):
+                self._counts["larbin/render/added_nothing"] += 1
+            self._report(link, rendered)
+            if rendered.missing and document.is_shell and not has_gained(fetched.body, rendered.fetched.body):
+                cause = rendered.missing[0]
+                if cause.reason in UNREACHABLE:
+                    raise PageTrouble(cause.reason, cause.detail)
+                raise FetchError(Reason.NEEDS_JAVASCRIPT, f"{cause.detail} ({cause.reason})")
+        if self._logins:
+            await self._logins.inspect(link, rendered.fetched)
+        return rendered.fetched
+
+    async def close(self) -> None:
+        await self._browser.close()
+
+    async def _fetch(self, link: Link, request: Request) -> Fetched:
+        is_own = domain_of(host_of(split(request.url)[0])) == domain_of(link.host)
+        if self._deny and not is_own and self._deny.search(request.url):
+            raise FetchError(Reason.FILTERED, "it matches deny")
+        self._counts["larbin/render/requests"] += 1
+        fetched = await self._side_requests.fetch(link, request)
+        if self._logins and fetched.status == 401 and self._session.covers(request.url, link.seed):
+            raise PageTrouble(Reason.NEEDS_LOGIN)
+        return fetched
+
+    def _report(self, link: Link, rendered: Rendered) -> None:
+        if missing := [error for error in rendered.missing if error.reason is not Reason.FILTERED]:
+            self._counts["larbin/render/lacking"] += 1
+            for error in missing:
+                self._warn(split(error.url)[0], error.reason, f"{link.url} may lack content: {error.detail}")
+        if rendered.has_more:
+            self._counts["larbin/render/cut"] += 1
+            self._warn(link.host, "cut", f"{link.url} had more to load after LARBIN_SCROLLS ({self._scrolls})")
+
+    def _warn(self, place: str, kind: str, message: str) -> None:
+        if (place, kind) not in self._warned and len(self._warned) < MOST_WARNINGS:
+            self._warned.add((place, kind))
+            logger.warning("%s", message)

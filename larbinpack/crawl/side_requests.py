@@ -1,0 +1,48 @@
+"""Requests that a visit makes besides that for its link, under the same rules."""
+
+from __future__ import annotations
+
+from larbinpack.crawl.fetch import Fetcher
+from larbinpack.crawl.robots import Robots
+from larbinpack.errors import FetchError, Reason
+from larbinpack.job.tickets import Target
+from larbinpack.net.messages import Fetched, Request
+from larbinpack.options import Options
+from larbinpack.policy.link import Link
+from larbinpack.policy.logins import logs_out
+from larbinpack.policy.session import Session, merged_cookies
+from larbinpack.urls.parse import host_of, split
+
+
+class SideRequests:
+    def __init__(self, options: Options, robots: Robots, fetcher: Fetcher, session: Session) -> None:
+        self._obeys_robots = options.scrapy.obeys_robots
+        self._robots, self._fetcher, self._session = robots, fetcher, session
+
+    async def fetch(self, page: Link, request: Request) -> Fetched:
+        """Raises FetchError. Redirects are not followed."""
+        origin, path = split(request.url)
+        # As for a guess, a host that refuses connections is not waited for.
+        target = Target(request.url, host_of(origin), page, request.reach, is_link=True, is_guess=True)
+        if self._obeys_robots:
+            self._robots.enforce(await self._robots.file_for(origin, target), path)
+        # Another site's page must not act in the user's name.
+        is_trusted = self._session.covers(page.url, page.seed)
+        if is_trusted:
+            self._add_session(page, request)
+        fetched = await self._fetcher.fetch(request, target)
+        if is_trusted:
+            self._session.keep_cookies(fetched, page.seed)
+        return fetched
+
+    def _add_session(self, page: Link, request: Request) -> None:
+        session = self._session
+        if session.has_login and session.covers(request.url, page.seed) and logs_out(request.url):
+            raise FetchError(Reason.FILTERED, "it would log out")
+        own_cookies = request.headers.pop(b"Cookie", [])
+        secrets = session.headers_for(request.url, page.seed)
+        request.headers |= secrets
+        if session.has_login and not session.covers(request.url, page.seed):
+            return  # the browser would hand the session's cookies to the whole domain
+        if cookie := merged_cookies(*own_cookies, *secrets.get(b"Cookie", ())):
+            request.headers[b"Cookie"] = [cookie]
