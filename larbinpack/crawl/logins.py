@@ -31,7 +31,9 @@ class Logins:
 
     def admit(self, link: Link) -> None:
         """A logout may also come from a redirect, a sitemap or an earlier run."""
-        if self._session.covers(link.url, link.seed) and (logs_out(link.url) or link.url in self._logout_urls):
+        if self._session.covers(link.url, link.seed) and (
+            logs_out(link.url) or link.url in self._logout_urls
+        ):
             raise FetchError(Reason.FILTERED, "it would log out")
 
     def without_logouts(self, link: Link, document: Document) -> Document:
@@ -57,10 +59,12 @@ class Logins:
             del fetched.headers[b"Set-Cookie"]
             if fetched.response is not None:
                 fetched.response.headers.pop(b"Set-Cookie", None)
-        is_page = not link.flags & (CHECK | SITEMAP | OPTIONAL)
-        if is_page and self._session.covers(link.url, link.seed) and not is_login_url(link.url):
-            if fetched.status == 401 or is_form(fetched) or await self._redirects_to_form(link, fetched):
-                raise self.landed(link, fetched.status)
+        if link.flags & (CHECK | SITEMAP | OPTIONAL) or is_login_url(link.url):
+            return
+        if self._session.covers(link.url, link.seed) and (
+            fetched.status == 401 or is_form(fetched) or await self._redirects_to_form(link, fetched)
+        ):
+            raise self.landed(link, fetched.status)
 
     def landed(self, link: Link, status: int) -> PageTrouble:
         """The link's failure. Raises JobError once page after page has failed so."""
@@ -73,7 +77,11 @@ class Logins:
                     f"the session has ended: {len(urls)} pages in a row on {link.host} asked for a login. "
                     "Log in again, and renew the cookies or the header"
                 )
-        return PageTrouble(Reason.NEEDS_LOGIN, "it asks for a login: the session has ended, or lacks the right", status=status)
+        return PageTrouble(
+            Reason.NEEDS_LOGIN,
+            "it asks for a login: the session has ended, or lacks the right",
+            status=status,
+        )
 
     def passed(self, link: Link) -> None:
         if not is_login_url(link.url):

@@ -35,7 +35,12 @@ class Renderer:
         logins: Logins | None,
         counts: dict[str, int],
     ) -> None:
-        self._side_requests, self._session, self._logins, self._counts = side_requests, session, logins, counts
+        self._side_requests, self._session, self._logins, self._counts = (
+            side_requests,
+            session,
+            logins,
+            counts,
+        )
         self._choice = RenderChoice() if options.render == "auto" else None
         self._deny, self._scrolls = options.deny, options.scrolls
         self._warned: set[tuple[str, str]] = set()
@@ -55,6 +60,8 @@ class Renderer:
         """A wall is never rendered: we do not try to get past one."""
         if not document.is_html or document.wall or fetched.file:
             return False
+        if document.refresh and document.refresh[0] == 0 and self._choice:
+            return False  # it only forwards
         if not self._choice or "#" in link.url:
             return True
         return self._choice.needs_browser(link.url, fetched.body, document.is_shell)
@@ -107,7 +114,9 @@ class Renderer:
                 self._warn(split(error.url)[0], error.reason, f"{link.url} may lack content: {error.detail}")
         if rendered.has_more:
             self._counts["larbin/render/cut"] += 1
-            self._warn(link.host, "cut", f"{link.url} had more to load after LARBIN_SCROLLS ({self._scrolls})")
+            self._warn(
+                link.host, "cut", f"{link.url} had more to load after LARBIN_SCROLLS ({self._scrolls})"
+            )
 
     def _warn(self, place: str, kind: str, message: str) -> None:
         if (place, kind) not in self._warned and len(self._warned) < MOST_WARNINGS:

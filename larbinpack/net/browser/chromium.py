@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -26,6 +27,7 @@ FLAGS = (
     "--js-flags=--max-old-space-size=512",
 )
 SECONDS_TO_STOP = 10
+_LONGEST_TMPDIR = 50  # Chromium makes a socket below it, and dies if that path passes 107 bytes
 
 
 def find_chromium(named: str | None = None) -> str:
@@ -50,6 +52,11 @@ def _playwrights_own() -> str:
 
     with sync_playwright() as playwright:
         return playwright.chromium.executable_path
+
+
+def _environment() -> dict[str, str | float | bool]:
+    is_too_long = len(os.environ.get("TMPDIR", "")) > _LONGEST_TMPDIR
+    return {name: value for name, value in os.environ.items() if not (name == "TMPDIR" and is_too_long)}
 
 
 class Chromium:
@@ -83,6 +90,7 @@ class Chromium:
             return await self._playwright.chromium.launch(
                 executable_path=self._path,
                 args=FLAGS,
+                env=_environment(),
                 ignore_default_args=["--disable-popup-blocking"],
                 chromium_sandbox=os.name != "posix" or os.geteuid() != 0,  # it cannot work as root
                 # The crawl decides when to stop, and lets open pages finish first.
@@ -91,7 +99,8 @@ class Chromium:
                 handle_sighup=False,
             )
         except Error as error:
-            problem = error.message.splitlines()[0]
+            last_words = re.findall(r"\[err\] (.*(?:FATAL|error while loading).*)", error.message)
+            problem = last_words[0] if last_words else error.message.splitlines()[0]
             if "sandboxing failed" in error.message or "No usable sandbox" in error.message:
                 problem = "it has no sandbox here. Allow user namespaces, or install chromium-sandbox"
             raise JobError(f"cannot start {self._path}: {problem}") from None

@@ -54,7 +54,9 @@ class Traffic:
         if fetched := self._cache.get(key):
             self.started += 1
             return fetched
-        return await self._start(request, partial(self._cache.load, key, partial(self._fetch, request)), is_data=False)
+        return await self._start(
+            request, partial(self._cache.load, key, partial(self._fetch, request)), is_data=False
+        )
 
     async def data(self, request: Request) -> Fetched | None:
         url = _QUERY_NUMBER.sub(self._without_cache_buster, request.url)
@@ -69,9 +71,7 @@ class Traffic:
         for task in self._pending:
             task.cancel()
 
-    def _start(
-        self, request: Request, send: Send, *, is_data: bool
-    ) -> asyncio.Task[Fetched | None]:
+    def _start(self, request: Request, send: Send, *, is_data: bool) -> asyncio.Task[Fetched | None]:
         self.started += 1
         if self.started > MAX_REQUESTS:
             self.failure = FetchError(Reason.TOO_COSTLY, f"it makes more than {MAX_REQUESTS} requests")
