@@ -7,15 +7,18 @@ from dataclasses import replace
 from functools import partial
 
 from larbinpack.crawl.logins import Logins
+from larbinpack.crawl.politeness import Politeness
+from larbinpack.crawl.reading import Reading
 from larbinpack.crawl.side_requests import SideRequests
 from larbinpack.errors import FetchError, PageTrouble, Reason
 from larbinpack.extract.document import Document
+from larbinpack.job.tickets import Ticket
 from larbinpack.net.browser.browser import Browser, BrowserSettings, Rendered
 from larbinpack.net.browser.traffic import UNREACHABLE
 from larbinpack.net.messages import Fetched, Request
 from larbinpack.options import Options
 from larbinpack.policy.link import Link
-from larbinpack.policy.rendering import RenderChoice, has_gained, has_scripts
+from larbinpack.policy.rendering import RenderChoice, has_scripts
 from larbinpack.policy.session import Session
 from larbinpack.urls.parse import domain_of, host_of, split
 
@@ -30,17 +33,15 @@ class Renderer:
     def __init__(
         self,
         options: Options,
+        politeness: Politeness,
         side_requests: SideRequests,
+        reading: Reading,
         session: Session,
         logins: Logins | None,
         counts: dict[str, int],
     ) -> None:
-        self._side_requests, self._session, self._logins, self._counts = (
-            side_requests,
-            session,
-            logins,
-            counts,
-        )
+        self._politeness, self._side_requests, self._reading = politeness, side_requests, reading
+        self._session, self._logins, self._counts = session, logins, counts
         self._choice = RenderChoice() if options.render == "auto" else None
         self._deny, self._scrolls = options.deny, options.scrolls
         self._warned: set[tuple[str, str]] = set()
@@ -66,36 +67,43 @@ class Renderer:
             return True
         return self._choice.needs_browser(link.url, fetched.body, document.is_shell)
 
-    async def render(self, link: Link, fetched: Fetched, document: Document) -> Fetched:
+    async def render(self, ticket: Ticket, fetched: Fetched, document: Document) -> tuple[Fetched, Document]:
         """The rendered page, or a redirect. Raises FetchError rather than give a page that is not whole."""
+        link: Link = ticket.target.subject
         if self._choice and "#" in link.url and not has_scripts(fetched.body):
-            return replace(fetched, status=302, headers={b"Location": [link.url.partition("#")[0].encode()]})
+            without_route = {b"Location": [link.url.partition("#")[0].encode()]}
+            return replace(fetched, status=302, headers=without_route), document
+        if not ticket.is_expected:
+            self._politeness.expect(ticket)  # the host's next turns are this page's, not further links'
+        rendered = await self._in_browser(link, fetched, document)
+        page = rendered.fetched
+        if self._logins:
+            await self._logins.inspect(link, page)
+        if page.status != fetched.status:
+            return page, document
+        if self._choice and not self._choice.learn(link.url, fetched.body, page.body):
+            self._counts["larbin/render/added_nothing"] += 1
+        document = await self._reading.read(page)
+        if document.is_shell:
+            raise _why_empty(rendered)
+        self._report(link, rendered)
+        return page, document
+
+    async def close(self) -> None:
+        await self._browser.close()
+
+    async def _in_browser(self, link: Link, fetched: Fetched, document: Document) -> Rendered:
         # Chromium must read the bytes as we did.
         kind = f"{fetched.content_type.partition(';')[0] or 'text/html'}; charset={document.encoding}"
         plain = replace(fetched, url=link.url, headers=fetched.headers | {b"Content-Type": [kind.encode()]})
         cookies = self._session.cookies_for_scripts(link.url, link.seed)
+        self._counts["larbin/render/pages"] += 1
         try:
-            rendered = await self._browser.render(plain, partial(self._fetch, link), link.reach, cookies)
+            return await self._browser.render(plain, partial(self._fetch, link), link.reach, cookies)
         except PageTrouble as error:
             if self._logins and error.reason is Reason.NEEDS_LOGIN:
                 raise self._logins.landed(link, 401) from None
             raise
-        self._counts["larbin/render/pages"] += 1
-        if rendered.fetched.status == fetched.status:
-            if self._choice and not self._choice.learn(link.url, fetched.body, rendered.fetched.body):
-                self._counts["larbin/render/added_nothing"] += 1
-            self._report(link, rendered)
-            if rendered.missing and document.is_shell and not has_gained(fetched.body, rendered.fetched.body):
-                cause = rendered.missing[0]
-                if cause.reason in UNREACHABLE:
-                    raise PageTrouble(cause.reason, cause.detail)
-                raise FetchError(Reason.NEEDS_JAVASCRIPT, f"{cause.detail} ({cause.reason})")
-        if self._logins:
-            await self._logins.inspect(link, rendered.fetched)
-        return rendered.fetched
-
-    async def close(self) -> None:
-        await self._browser.close()
 
     async def _fetch(self, link: Link, request: Request) -> Fetched:
         is_own = domain_of(host_of(split(request.url)[0])) == domain_of(link.host)
@@ -122,3 +130,10 @@ class Renderer:
         if (place, kind) not in self._warned and len(self._warned) < MOST_WARNINGS:
             self._warned.add((place, kind))
             logger.warning("%s", message)
+
+
+def _why_empty(rendered: Rendered) -> FetchError:
+    if cause := next((error for error in rendered.missing if error.reason in UNREACHABLE), None):
+        return PageTrouble(cause.reason, cause.detail)
+    detail = rendered.missing[0].detail if rendered.missing else "it stays empty in the browser"
+    return FetchError(Reason.NEEDS_JAVASCRIPT, detail, status=rendered.fetched.status)

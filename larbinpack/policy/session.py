@@ -13,7 +13,8 @@ from w3lib.http import basic_auth_header
 from larbinpack.net.cookies import Jar
 from larbinpack.net.messages import Fetched, Fields
 from larbinpack.options import Options
-from larbinpack.urls.parse import domain_of, host_of, site_of, split
+from larbinpack.urls.parse import host_of, site_of, split
+from larbinpack.urls.scope import is_within
 
 logger = logging.getLogger("larbinpack")
 
@@ -104,8 +105,7 @@ class Session:
         return [
             origin
             for origin in origins
-            if f".{host}".endswith(f".{site_of(host_of(origin))}")
-            and domain_of(host) == domain_of(host_of(origin))  # www.gov.uk is not all of gov.uk
+            if is_within(host, site_of(host_of(origin)))
             and (url.startswith("https") or not origin.startswith("https"))
         ]
 

@@ -179,12 +179,10 @@ def test_an_ended_session_stops_the_crawl_and_loses_nothing(project, web, answer
 def test_a_rendered_page_uses_the_session_and_other_sites_get_none_of_it(project, web):
     site = Members(web, project, 1)
     other = web.url("/tracker.js", "other")
-    web["site/"] = (
-        site.guarded(f"""<div id="app"></div><script src="{other}"></script><script>
+    web["site/"] = site.guarded(f"""<div id="app"></div><script src="{other}"></script><script>
         fetch('/logout');
         fetch('/api').then(answer => answer.text()).then(text => app.append(text, document.cookie))
         </script>""")
-    )
     web["site/api"], web["other/tracker.js"] = site.guarded("For members. "), apps.script("")
     project.write(
         "cookies.txt",

@@ -11,7 +11,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from larbinpack.errors import JobError
+from larbinpack.errors import JobError, missing_extra
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, Playwright
@@ -33,7 +33,7 @@ _LONGEST_TMPDIR = 50  # Chromium makes a socket below it, and dies if that path 
 def find_chromium(named: str | None = None) -> str:
     """The program's path. Raises JobError, with the command that installs what is missing."""
     if not find_spec("playwright"):
-        raise JobError("render needs Playwright. Install it with: pip install playwright")
+        raise missing_extra("render", "browser")
     if named:
         if path := shutil.which(named):
             return path
