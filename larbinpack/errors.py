@@ -33,6 +33,7 @@ class Reason(StrEnum):
     HTTP_ERROR = "http_error"
     BLOCKED = "blocked"
     NEEDS_JAVASCRIPT = "needs_javascript"
+    NEEDS_LOGIN = "needs_login"
     TOO_COSTLY = "too_costly"
     BAD_DOCUMENT = "bad_document"
     IGNORED = "ignored"
@@ -77,3 +78,7 @@ class FetchError(Exception):
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}" if self.detail else self.reason
+
+
+class PageTrouble(FetchError):
+    """The host has answered, but the page could not be had whole. Another try may do better."""

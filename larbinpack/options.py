@@ -215,6 +215,10 @@ class Options:
     wait_for: str | None = argument(text, None, "CSS selector of what a rendered page must hold to be ready")
     browser: str | None = option(text, None, "The Chromium to use; unset, the one on PATH or Playwright's")
     tabs: int = option(number(int, 1, 64), 4, "Pages that the browser renders at once")
+    render_timeout: float = option(
+        number(float, 1), 30.0, "Seconds that a page's scripts may take, without waits for the network"
+    )
+    scrolls: int = option(number(int), 20, "Times that a rendered page is scrolled to its end for more")
     header: tuple[tuple[str, str], ...] = argument(
         header_lines, (), "A header for the seeds' sites, as `Name: value`"
     )

@@ -53,7 +53,7 @@ class Fetcher:
         counts, request.headers = self._counts, self._headers | request.headers
         turn = await self._politeness.begin(target, host_of(split(request.url)[0]), ticket)
         counts["downloader/request_count"] += 1
-        counts["downloader/request_method_count/GET"] += 1
+        counts[f"downloader/request_method_count/{request.method}"] += 1
         try:
             fetched = await self._client.fetch(request)
         except FetchError as error:

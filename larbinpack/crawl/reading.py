@@ -39,11 +39,13 @@ class Reading:
         arguments = fetched.url, fetched.headers, fetched.body, self.wanted
         self._suspects -= after_crash
         if not (after_crash and self._suspects >= 0) and is_quick(*arguments[1:]):
-            document = read(*arguments)
-        else:
-            if before_waiting:
-                before_waiting()
-            document = await self.readers.run(read, *arguments)
+            return read(*arguments)
+        if before_waiting:
+            before_waiting()
+        return await self.readers.run(read, *arguments)
+
+    def count_gaps(self, fetched: Fetched, document: Document) -> None:
+        """For the document that is used, and not for one that the browser replaces."""
         for name, count in document.cut.items():
             self._counts[f"larbin/cut/{name}"] += count
         if document.select_matched is False:
@@ -51,7 +53,6 @@ class Reading:
             if not self._has_warned:
                 self._has_warned = True
                 logger.warning("select=%s matches nothing on %s", self.wanted.select, fetched.url)
-        return document
 
     def remarks(self) -> list[str]:
         counts = {remark: self._stats.get_value(stat) for stat, remark in REMARKS.items()}

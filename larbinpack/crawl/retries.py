@@ -7,7 +7,7 @@ from enum import Enum
 
 from larbinpack.crawl.outcomes import Failed, Later, Moved
 from larbinpack.crawl.politeness import Politeness
-from larbinpack.errors import NO_ANSWER, FetchError, Reason
+from larbinpack.errors import NO_ANSWER, FetchError, PageTrouble, Reason
 from larbinpack.frontier.clock import LONGEST_REST
 from larbinpack.job.tickets import Ticket, Withdrawn
 from larbinpack.job.timing import now
@@ -31,7 +31,7 @@ class Trouble(Enum):
 
 def trouble_of(error: FetchError, retry_statuses: frozenset[int] = frozenset()) -> Trouble:
     status = error.status or 0
-    if isinstance(error, NoSuchName):
+    if isinstance(error, NoSuchName | PageTrouble):
         return Trouble.URLS
     if error.reason in (*NO_ANSWER, Reason.BLOCKED, Reason.ROBOTS_UNAVAILABLE):
         return Trouble.HOSTS
@@ -62,7 +62,8 @@ class Retries:
         if ticket.sent and not isinstance(error, NoSuchName):
             self._politeness.recovered(ticket)
         if trouble is Trouble.URLS:
-            return self._try_again(link, error, 2**link.tries if error.reason is Reason.NO_DNS else 0)
+            needs_time = error.reason is Reason.NO_DNS or isinstance(error, PageTrouble)
+            return self._try_again(link, error, 2**link.tries if needs_time else 0)
         return Failed(error) if trouble is Trouble.NOBODYS else _give_up(link, error)
 
     def _after_hosts_trouble(self, ticket: Ticket, link: Link, error: FetchError) -> Later | Failed:

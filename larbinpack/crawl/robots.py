@@ -104,7 +104,7 @@ class Robots:
         return found
 
     def enforce(self, file: RobotsFile, path: str) -> None:
-        if pattern := file.rules.forbidding(path):
+        if pattern := file.rules.forbidding(path.partition("#")[0]):
             self._counts["robotstxt/forbidden"] += 1
             raise FetchError(Reason.FORBIDDEN_ROBOTS, f"Disallow: {pattern}")
 

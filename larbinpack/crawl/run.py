@@ -6,18 +6,21 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from larbinpack.crawl.connectivity import Connectivity
 from larbinpack.crawl.dispatch import Dispatcher
 from larbinpack.crawl.fetch import Fetcher
 from larbinpack.crawl.history import History
 from larbinpack.crawl.links import LinkCrawl
+from larbinpack.crawl.logins import Logins
 from larbinpack.crawl.politeness import Politeness
 from larbinpack.crawl.project import Project
 from larbinpack.crawl.reading import Reading
 from larbinpack.crawl.retries import Retries
 from larbinpack.crawl.robots import Robots
 from larbinpack.crawl.side_lanes import SideLanes
+from larbinpack.crawl.side_requests import SideRequests
 from larbinpack.crawl.verdict import Verdict, verdict_on
 from larbinpack.crawl.visit import Visitor
 from larbinpack.crawl.writing import Writing
@@ -58,6 +61,9 @@ from larbinpack.seen.keys import Keys
 from larbinpack.stores.base import Fenced, Store
 from larbinpack.stores.tables import HAS_FINISHED, HAS_HISTORY, IDENTITY
 
+if TYPE_CHECKING:
+    from larbinpack.crawl.rendering import Renderer
+
 logger = logging.getLogger("larbinpack")
 
 STARTS_AT_ONCE = 128  # each may mean a TLS handshake, and they would all fall in one turn of the loop
@@ -83,10 +89,12 @@ class Run:
         clocks = Clocks(self._pace_of, options.ip_delay, options.max_wait)
         ignored = options.ignored_params if has_links else ()
         self.keys = Keys(ignored, is_classic=options.seen == "classic", custom=project.key_of_url)
+        if has_links and options.render != "never":
+            self.keys.tell_routes_apart()
         self.tables = tables = Tables(store, supervisor)
         self.queue = queue = JobQueue(options, store, clocks, counts)
         self._workers = workers = RedisWorkers(supervisor, queue, tables) if store.shared else Workers()
-        self._slices, self._session, self._readers = TimeSlices(), Session(options), Readers(options.readers)
+        self._slices, self.session, self._readers = TimeSlices(), Session(options), Readers(options.readers)
         self.committer = Committer(supervisor, queue, tables, workers, self._slices)
         self.history = History(options, tables, self.keys, counts)
         self.duplicates = Duplicates(options, queue, tables)
@@ -141,7 +149,7 @@ class Run:
         link_filter = LinkFilter(options)
         follower = Follower(options, queue, self.keys, link_filter, hook, supervisor.counts)
         seeder = Seeder(options, supervisor, tables, link_filter.scope, follower)
-        seeder.on_seed.append(self._session.add_seed)
+        seeder.on_seed.append(self.session.add_seed)
         redirects, refresh = Redirects(options, queue, link_filter, follower), None
         if self._earlier:
             refresh = Refresh(options, self._earlier, supervisor, tables, self.keys, link_filter, follower)
@@ -155,9 +163,12 @@ class Run:
             )
         admission = Admission(options, tables, link_filter, budgets, changes)
         tables.put_value(HAS_HISTORY, self.history.is_kept)
-        pages, counts = PageMaker(options, anchor_texts=follower.needs_texts), supervisor.counts
+        pages = PageMaker(options, anchor_texts=follower.needs_texts or self.session.has_login)
+        counts = supervisor.counts
         digests = Digests(options, is_recorded=self.history.is_kept or bool(refresh))
         audit = Audit(tables, follower) if options.audit else None
+        reading = Reading(supervisor, self._readers, pages.wanted)
+        logins, renderer = self._logins_and_renderer(reading)
         visitor = Visitor(
             options=options,
             counts=counts,
@@ -167,13 +178,15 @@ class Run:
             robots=self.robots,
             budgets=budgets,
             bytes_under_way=self._client.budget,
-            requests=RequestMaker(options, self._session),
+            requests=RequestMaker(options, self.session),
             refresh=refresh,
             fetcher=self._fetcher,
             retries=Retries(options, self.politeness, redirects, seeder),
             redirects=redirects,
             sitemaps=SitemapLinks(options, link_filter, follower, self._readers, counts),
-            reading=Reading(supervisor, self._readers, pages.wanted),
+            reading=reading,
+            logins=logins,
+            renderer=renderer,
             page_links=PageLinks(options, follower, self._slices, audit),
             writing=Writing(self._project, pages, digests, self.duplicates, refresh, counts),
         )
@@ -181,11 +194,23 @@ class Run:
             supervisor, queue, self._side_lanes, self.history, seeder, admission, follower, visitor
         )
 
+    def _logins_and_renderer(self, reading: Reading) -> tuple[Logins | None, Renderer | None]:
+        options, session, counts = self.options, self.session, self.supervisor.counts
+        requests = SideRequests(options, self.robots, self._fetcher, session)
+        logins = Logins(session, requests, counts) if session.has_login else None
+        if options.render == "never":
+            if options.wait_for:
+                raise JobError("wait_for is for rendered pages: add render=auto or render=always")
+            return logins, None
+        from larbinpack.crawl.rendering import Renderer
+
+        return logins, Renderer(options, self.politeness, requests, reading, session, logins, counts)
+
     def _pace_of(self, lane: str) -> Pace:
         return self._project.pace_of(lane) if lane == home_of(lane) else Pace(0, 1 << 30)
 
     def _secrets_for(self, url: str, target: Target) -> Fields:
-        return self._session.headers_for(url, target.subject.seed) if target.is_link else {}
+        return self.session.headers_for(url, target.subject.seed) if target.is_link else {}
 
     def begin(self) -> None:
         if self.is_resumed and not self.store.shared and (queued := sum(self.store.lengths())):
@@ -300,6 +325,8 @@ class Run:
         finally:
             await self._workers.leave()
             self.supervisor.cancel_tasks()
+            if self.links and self.links.visitor.renderer:
+                await self.links.visitor.renderer.close()
             self._client.close()
             self._readers.close()
             await self._resolver.close()

@@ -5,9 +5,11 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from larbinpack.crawl.dispatch import Dispatcher
 from larbinpack.crawl.fetch import Fetcher
+from larbinpack.crawl.logins import Logins
 from larbinpack.crawl.outcomes import Done, Failed, Held, Later, Moved, Outcome
 from larbinpack.crawl.politeness import Politeness
 from larbinpack.crawl.reading import Reading
@@ -37,6 +39,9 @@ from larbinpack.stores.tables import Record
 from larbinpack.urls.parse import Base, split
 from larbinpack.urls.reach import Reach
 
+if TYPE_CHECKING:
+    from larbinpack.crawl.rendering import Renderer
+
 LONGEST_REFRESH = 5  # a meta refresh that waits longer leaves a page that is meant to be read
 
 
@@ -59,6 +64,8 @@ class Visitor:
     reading: Reading
     page_links: PageLinks
     writing: Writing
+    logins: Logins | None
+    renderer: Renderer | None
 
     async def visit(self, ticket: Ticket, link: Link) -> Outcome:
         """May raise Withdrawn, or JobError."""
@@ -66,6 +73,8 @@ class Visitor:
         try:
             if ticket.refusal:
                 raise ticket.refusal
+            if self.logins:
+                self.logins.admit(link)
             has_sitemaps = await self._obey_robots(ticket, link)
             if self.budgets.any:
                 charged = await self.budgets.charge(link)
@@ -108,9 +117,10 @@ class Visitor:
         status = fetched.status
         if file := fetched.file:
             ticket.when_ended(lambda _: file.unlink(missing_ok=True))  # unless an output has moved it
+        if self.logins:
+            await self.logins.inspect(link, fetched)
         if status in REDIRECTS:
-            target = fetched.location and Base(link.url).resolve(fetched.location)
-            return await self._moved(ticket, link, fetched, target, earlier)
+            return await self._redirected(ticket, link, fetched, earlier)
         if status == 304 and earlier:
             self.politeness.recovered(ticket)
             return self.writing.unchanged(link, earlier.copy())
@@ -145,6 +155,11 @@ class Visitor:
         document = await self.reading.read(
             fetched, after_crash=bool(ticket.lane.shard.quiet_since), before_waiting=release
         )
+        if self.renderer and self.renderer.wants(link, fetched, document):
+            fetched, document = await self.renderer.render(ticket, fetched, document)
+            if fetched.status in REDIRECTS:
+                return await self._redirected(ticket, link, fetched, earlier)
+        self.reading.count_gaps(fetched, document)
         if document.wall:
             raise FetchError(Reason.BLOCKED, document.wall, status=fetched.status)
         self.politeness.recovered(ticket)
@@ -152,6 +167,9 @@ class Visitor:
             await self._refreshed(ticket, link, fetched, document, earlier),
             digest_of_body(fetched),
         )
+        if self.logins:
+            self.logins.passed(link)
+            document = self.logins.without_logouts(link, document)
         await self.page_links.follow(link, document, body_digest)
         self.politeness.release(ticket)
         if moved or link.again:
@@ -165,7 +183,7 @@ class Visitor:
         """A quick refresh is a redirect, and a slow one is one more link."""
         if not (document.refresh and self.options.scrapy.follows_refresh):
             return None
-        delay, target = document.refresh[0], document.base.resolve(document.refresh[1])
+        delay, target = document.refresh[0], self.redirects.resolve(document.base, document.refresh[1])
         if not target or self.redirects.is_same(link, target):
             return None
         if delay <= LONGEST_REFRESH:
@@ -174,6 +192,12 @@ class Visitor:
         if document.texts is not None:
             document.texts.append("")
         return None
+
+    async def _redirected(
+        self, ticket: Ticket, link: Link, fetched: Fetched, earlier: Record | None
+    ) -> Moved:
+        target = fetched.location and self.redirects.resolve(Base(link.url), fetched.location)
+        return await self._moved(ticket, link, fetched, target, earlier)
 
     async def _moved(
         self, ticket: Ticket, link: Link, fetched: Fetched, target: str | None, earlier: Record | None
@@ -192,6 +216,7 @@ class Visitor:
         """Follow the links of an answer that a subclass has asked for itself, and make its page."""
         _arrived(link, fetched)
         document, digest = await self.reading.read(fetched), digest_of_body(fetched)
+        self.reading.count_gaps(fetched, document)
         await self.page_links.follow(link, document, digest)
         page = self.writing.pages.make(link, fetched, document)
         page.digest = digest
@@ -199,6 +224,7 @@ class Visitor:
 
 
 def _arrived(link: Link, fetched: Fetched) -> None:
-    link.url = fetched.url  # a middleware may have sent the request elsewhere
+    if fetched.url != link.url.partition("#")[0]:  # a middleware may have sent the request elsewhere
+        link.url = fetched.url
     if link.flags & PRIVATE and reach_after(link.reach, link.host, fetched.address) is Reach.PUBLIC:
         link.flags &= ~PRIVATE

@@ -18,7 +18,7 @@ from larbinpack.policy.link_filter import TOO_DEEP, LinkFilter, Refusal
 from larbinpack.policy.referrers import referrer_flags
 from larbinpack.seen.keys import Keys
 from larbinpack.urls.key import variant
-from larbinpack.urls.parse import host_of, normalize, split
+from larbinpack.urls.parse import Base, host_of, normalize, split
 from larbinpack.urls.recent import RecentLinks, same_throughout_origin
 from larbinpack.urls.scope import Owner
 
@@ -44,6 +44,7 @@ class Follower:
         self._queue, self._keys, self._filter, self._hook = queue, keys, link_filter, hook
         self._counts, self._prefer, self._audits = counts, options.prefer, bool(options.audit)
         self._referrer_flags = referrer_flags(options.scrapy.referrer_policy)
+        self._follows_routes = options.render != "never"
         self.needs_texts = bool(hook or self._prefer)
         self._forget()
         queue.on_reset.append(self._forget)
@@ -69,7 +70,7 @@ class Follower:
         known = set() if self._filter.limits_depth else self._known
         if len(known) > KNOWN_URLS:
             known.clear()
-        resolve, consider = document.base.resolve, self._consider
+        resolve, consider = self.resolver_for(document.base), self._consider
         pairs: Iterable[tuple[str, Any]] = zip(hrefs, texts or repeat(""), strict=False)
         if texts and self._prefer:
             # A URL is queued once, so its best anchor must come first.
@@ -140,7 +141,7 @@ class Follower:
             logger.exception("filter_link failed on %s", original)
             return self._refuse(source, original, Refusal(Reason.CODE_ERROR, ""))
         kept = replace(link, url=answer) if isinstance(answer, str) else answer
-        if kept is None or not (url := normalize(kept.url)):
+        if kept is None or not (url := normalize(kept.url) and self.resolver_for(Base(original))(kept.url)):
             return self._refuse(source, original, _FILTERED)
         return self._consider(source, url, kept.text, kept)
 
@@ -151,6 +152,9 @@ class Follower:
         if self._audits and not source.page.flags & SITEMAP:
             self.check(source.page, url)
         return False
+
+    def resolver_for(self, base: Base) -> Callable[[str], str | None]:
+        return base.resolve_page if self._follows_routes else base.resolve
 
     def root_of(self, url: str) -> str:
         return self._filter.scope.root_of(url)

@@ -14,7 +14,7 @@ from larbinpack.policy.follow import Follower
 from larbinpack.policy.link import CHECK, GUESS, OPTIONAL, SEED, SITEMAP, Hop, Link
 from larbinpack.policy.link_filter import LinkFilter, Refusal
 from larbinpack.urls.key import variant
-from larbinpack.urls.parse import is_address, split
+from larbinpack.urls.parse import Base, is_address, split
 
 REDIRECTS = {301, 302, 303, 307, 308}
 TEMPORARY = {302, 303, 307}
@@ -77,6 +77,9 @@ class Redirects:
 
     def is_same(self, link: Link, url: str) -> bool:
         return self._follower.key_of(link, url) == self._follower.key_of(link, link.url)
+
+    def resolve(self, base: Base, href: str) -> str | None:
+        return self._follower.resolver_for(base)(href)
 
     def answered(self, link: Link) -> None:
         if link.hops and self._unanswered:

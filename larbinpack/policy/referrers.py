@@ -22,6 +22,6 @@ def referer_header(link: Link) -> str | None:
         return None
     ours, theirs = split(link.referrer)[0], split(link.url)[0]
     if ours == theirs:
-        return ours + "/" if link.flags & ORIGIN_AS_REFERRER else link.referrer
+        return ours + "/" if link.flags & ORIGIN_AS_REFERRER else link.referrer.partition("#")[0]
     is_downgrade = ours.startswith("https") and not theirs.startswith("https")
     return None if is_downgrade or link.flags & REFERRER_WITHIN_ORIGIN else ours + "/"

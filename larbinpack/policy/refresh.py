@@ -104,7 +104,7 @@ class Refresh:
         if link.flags & (CHECK | SITEMAP):
             return None
         record = await self._supervisor.call(self._earlier, self._last_written, self._keys.spell(link.url))
-        if record and self._is_conditional and not link.again:
+        if record and self._is_conditional and not (link.again or record.get("is_shell")):
             if etag := record.get("etag"):
                 request.headers[b"If-None-Match"] = [etag.encode()]
             if modified := record.get("modified"):

@@ -22,7 +22,7 @@ from larbinpack.policy.link import FORCED, GUESS, PRIVATE, SEED, Link
 from larbinpack.policy.seeds import Row, Seed, Source, parse_seed
 from larbinpack.stores.base import Fenced
 from larbinpack.stores.tables import SEED_COUNT, SEED_ROWS, SEEDS, SeedRow
-from larbinpack.urls.parse import without_credentials
+from larbinpack.urls.parse import Base, without_credentials
 from larbinpack.urls.scope import MAX_LINKED_SEEDS, Owner, Scope
 
 logger = logging.getLogger("larbinpack")
@@ -149,6 +149,9 @@ class Seeder:
         link = Link(
             seed.url, given.depth, given.depth, None, seed.url, given.tag, scope.root_of(seed.url), flags
         )
+        if "#" in given.url:
+            route = given.url[given.url.index("#") :]
+            link.url = self._follower.resolver_for(Base(seed.url))(route) or seed.url
         if not scope.add(link.owner) and not self._has_too_many:
             self._has_too_many = True
             logger.info(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 
 from larbinpack.seen.classic import url_code
-from larbinpack.urls.key import Spelling, canonical, hash128
+from larbinpack.urls.key import Spelling, canonical, hash128, variant
 
 
 class Keys:
@@ -18,6 +18,17 @@ class Keys:
         self.of_url: Callable[[str], int] = url_code if is_classic else self._hashed
         if custom:
             self.of_url = lambda url: custom(trimmer.strip(url))
+
+    def tell_routes_apart(self) -> None:
+        """For a crawl that renders. Its URLs have a fragment only where that is a page of its own."""
+        spell, of_url = self.spell, self.of_url
+        self.spell = lambda url: spell(url.partition("#")[0]) + "".join(url.partition("#")[1:])
+
+        def key_with_route(url: str) -> int:
+            plain, _, route = url.partition("#")
+            return variant(of_url(plain), route) if route else of_url(url)
+
+        self.of_url = key_with_route
 
     def _hashed(self, url: str) -> int:
         return hash128(self.spell(url).encode())

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _NON_ASCII = re.compile(r"[^\x00-\x7f]+")
 _FINAL_DOT = re.compile(r"\A(https?://[^/:]*[^/:.])\.(?=[:/])")
+_ROUTE = re.compile(r"[^#]*(#!?/[^#]+)")
 _CREDENTIALS = re.compile(r"(?<=//)[^\s/]*@|^[^\s/:]*:[^\s/]*@")
 
 
@@ -39,6 +40,12 @@ class Base:
     def resolve(self, href: str) -> str | None:
         """The http(s) URL to fetch, without fragment, credentials or a host's last dot; else None."""
         return _to_fetch(self.join(href))
+
+    def resolve_page(self, href: str) -> str | None:
+        """The same, but with the fragment if that is an application's route: ``#/cart`` or ``#!/cart``."""
+        url = _to_fetch(joined := self.join(href))
+        route = _ROUTE.match(joined or "") if url and "#" in href else None
+        return f"{url}{route[1]}" if route else url
 
 
 @lru_cache(maxsize=4096)  # each component asks about the request at hand

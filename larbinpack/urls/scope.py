@@ -144,5 +144,5 @@ def _is_home_page(path: str) -> bool:
 
 
 def _host_and_path(url: str) -> tuple[str, str]:
-    origin, path = split(url)
+    origin, path = split(url.partition("#")[0])
     return host_of(origin), path.partition("?")[0]

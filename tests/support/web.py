@@ -155,7 +155,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(data)
         self.close_connection |= reply.close or headers.get("Content-Length") != len(data)
 
-    do_GET = do_POST = do_PUT = do_HEAD = answer
+    do_GET = do_POST = do_PUT = do_HEAD = do_OPTIONS = answer
 
 
 def free_port():
