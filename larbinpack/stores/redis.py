@@ -3,14 +3,15 @@
 A shard's keys share one hash tag, ``larbin:{<job>:<shard>}:``, and no command spans two tags.
 
 =====================  ==============================================================
-``lease``              the owner's token, with an expiry
+``lease``              the owner's token
 ``meta``               hash: commit ``number``, queue lengths, the shard's own state
 ``q:<rank>:<lane>``    list of entries
 ``ranks``              hash: the ranks that each lane has lists for
 ``waiting``, ``aside`` sorted sets of lanes, by when to wake them
 ``clocks``             hash of stored host clocks
 ``log:<name>``         list: part of a seen table; the set ``logs`` names them
-``inbox``              list of offers from other shards
+``inbox``, ``opened``  lists of letters: offers from other shards, unread and read
+``posted:<token>``     the last of a worker's commits that left letters
 =====================  ==============================================================
 
 Notes, budgets and address turns belong to no shard; each has a tag of its own.
@@ -47,59 +48,84 @@ from larbinpack.stores.base import (
     T,
     unpack_clock,
 )
-from larbinpack.stores.redis_client import RedisClient
-from larbinpack.stores.tables import FORMAT_VERSION
+from larbinpack.stores.redis_client import RedisClient, script
+from larbinpack.stores.tables import FORMAT_VERSION, JOB, Value
 from larbinpack.stores.wire import (
     CHUNK,
     Command,
     adding,
     pack_commands,
-    pack_offers,
+    pack_letters,
     removing,
     unpack_entries,
-    unpack_offers,
+    unpack_letters,
 )
 from larbinpack.urls.key import hash128
 from larbinpack.urls.parse import domain_of
 
-SHARDS = 64
-NOTE_BUCKETS = 16
+SHARDS = 64  # unless the job was made with another number
+FEWEST_BUCKETS = 16  # tags over which to spread what belongs to no shard
+SHARD_COUNT = Value[int]("shards")
+MAIL_BYTES = 2 << 20  # read from one inbox at a time
 
 
 class RedisStore(Store):
-    shards = SHARDS
     shared = True
 
-    def __init__(self, settings: BaseSettings, job: str, spider: str) -> None:
+    def __init__(self, settings: BaseSettings, job: str, spider: str, shards: int | None = None) -> None:
         self.job = quote(job, safe="")  # so that it holds no brace, colon or wildcard
-        self.token = secrets.token_hex(8)
-        self.deadlines: dict[int, float] = {}  # by the monotonic clock: until when each lease surely holds
-        self.numbers: dict[int, int] = {}  # each owned shard's last commit
-        self.mail_read: dict[int, int] = {}  # how much of each inbox the next commit covers
+        self.start_over()
+        self._settings, self._wanted_shards = settings, shards
+        self.mailings = 0  # commits that have left letters
+        self._commits, self._last_batch = 0, Batch()
         self._input = settings.get("REDIS_START_URLS_KEY", defaults.START_URLS_KEY) % {"name": spider}
         self._input_kind = next(
             (kind for kind in ("SET", "ZSET") if settings.getbool(f"REDIS_START_URLS_AS_{kind}")), "LIST"
         )
         self._threads = ThreadPoolExecutor(4, "redis")
-        self.client = RedisClient(settings)
-        self.place, self.run, self.script = self.client.place, self.client.run, self.client.script
+        self.client = self.connect()
+        self.place, self.run, self.write = self.client.place, self.client.run, self.client.write
         try:
-            self.check_format(self.value(FORMAT_VERSION) or FORMAT)
+            self.check_format((version := self.value(FORMAT_VERSION)) or FORMAT)
+            self.shards = self.value(SHARD_COUNT) or (SHARDS if version else shards or SHARDS)
         except Outage as error:
             raise JobError(str(error)) from None
 
+    def connect(self) -> RedisClient:
+        return RedisClient(self._settings, self.key("fleet"))
+
     def prepare(self) -> None:
+        """Make the job, unless another worker has."""
         self.client.check_fitness()
+        bucket = self._bucket(JOB.name, key := SHARD_COUNT.key)
+        _, stored = self.write([("HSETNX", bucket, key, self.shards), ("HGET", bucket, key)])
+        self.shards = int(stored)
+        if self._wanted_shards not in (None, self.shards):
+            raise JobError(
+                f"the job in {self.place} was made with {self.shards} shards, not {self._wanted_shards}:"
+                " remove LARBIN_SHARDS, or name a new LARBIN_JOB"
+            )
+        self._wanted_shards = self.shards  # even if Redis loses the job, and another worker makes it anew
         self.set_values({FORMAT_VERSION: FORMAT})
+
+    def start_over(self) -> None:
+        self.token = secrets.token_hex(8)
+        self.deadline = 0.0  # by the monotonic clock: until when the leases surely hold
+        self.numbers: dict[int, int] = {}  # each owned shard's last commit
+        self._opened: set[int] = set()  # shards whose next commit covers letters
+
+    def check_nothing_lost(self) -> None:
+        if self.client.has_lost_writes:
+            raise Fenced(f"{self.place} has lost its latest writes")
 
     async def call(self, method: Callable[[*Args], T], *args: *Args) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, method, *args)
 
     def shard_of(self, lane: str) -> int:
-        return _shard_of(lane)
+        return _domain_hash(lane) % self.shards
 
     def may_send(self, shard: int) -> bool:
-        return time.monotonic() < self.deadlines.get(shard, 0)
+        return shard in self.numbers and time.monotonic() < self.deadline
 
     def key(self, tag: object, name: str = "") -> str:
         return f"larbin:{{{self.job}:{tag}}}:{name}"
@@ -107,41 +133,50 @@ class RedisStore(Store):
     # The frontier
 
     def load(self, shard: int) -> Saved:
-        (reply,) = self.run([self.script("load", self.key(shard), self.token)])
+        (reply,) = self.write([script("load", self.key(shard), self.token)])
         if not reply:
             raise Fenced(f"the lease on shard {shard} ran out")
         number, meta, *lengths = reply
-        self.numbers[shard], self.mail_read[shard] = int(number or 0), 0
+        self.numbers[shard] = int(number or 0)
+        self._opened.discard(shard)
         return Saved(orjson.loads(meta or "{}"), self.logs(shard), [int(n or 0) for n in lengths])
 
     def commit(self, batch: Batch) -> None:
-        """Two steps, since no script may span shards: all that adds, and then all that acknowledges."""
+        """No script may span shards, so: all that adds, then the notes, then all that acknowledges.
+
+        Each step begins when every node and replica has the one before. A commit may be sent again.
+        """
+        if batch is not self._last_batch:
+            self._commits, self._last_batch = self._commits + 1, batch
         mail = [
-            ("RPUSH", self.key(shard, "inbox"), pack_offers(offers[at : at + CHUNK]))
+            script("post", self.key(shard), self.token, self._commits, *pack_letters(offers))
             for shard, offers in batch.mail.items()
-            for at in range(0, len(offers), CHUNK)
         ]
-        first = {shard: adding(changes, self.mail_read[shard]) for shard, changes in batch.shards.items()}
+        first = {shard: adding(changes, shard in self._opened) for shard, changes in batch.shards.items()}
         second = {shard: ops for shard, changes in batch.shards.items() if (ops := removing(changes))}
         self._fenced(mail, first, step=1)
-        self._fenced([*self._noting(batch), *self._consuming(batch.consumed)], second, step=2)
+        self.write([*self._noting(batch), *self._consuming(batch.consumed)])
+        self._fenced([], second, step=2)
         for shard in batch.shards:
             self.numbers[shard] += 1 + (shard in second)
-            self.mail_read[shard] = 0
+        self._opened -= batch.shards.keys()
+        self.mailings += bool(mail)
 
-    def _fenced(self, first: list[Command], by_shard: dict[int, list[Command]], step: int) -> None:
+    def _fenced(self, mail: list[Command], by_shard: dict[int, list[Command]], step: int) -> None:
         scripts = [
-            self.script("commit", self.key(shard), self.token, self.numbers[shard] + step, pack_commands(ops))
+            script("commit", self.key(shard), self.token, self.numbers[shard] + step, pack_commands(ops))
             for shard, ops in by_shard.items()
         ]
-        if (first or scripts) and not all(self.run(first + scripts)[len(first) :]):
-            raise Fenced("a lease ran out, or Redis lost its latest writes")
+        accepted = self.write(mail + scripts)[len(mail) :]
+        self.check_nothing_lost()
+        if not all(accepted):
+            raise Fenced("its leases ran out")
 
     def heads(self, wanted: Sequence[tuple[int, str, int]]) -> list[Head]:
         by_shard: dict[int, list[str | int]] = {}
         for shard, name, count in wanted:
             by_shard.setdefault(shard, []).extend((name, count))
-        replies = self.run([self.script("heads", self.key(s), *asked) for s, asked in by_shard.items()])
+        replies = self.run([script("heads", self.key(s), *asked) for s, asked in by_shard.items()])
         answers = dict(zip(by_shard, map(iter, replies), strict=True))
         heads = []
         for shard, name, _ in wanted:
@@ -152,7 +187,7 @@ class RedisStore(Store):
 
     def due(self, shards: Sequence[int], now: float, limit: int, with_aside: bool) -> Due:
         each = limit // max(len(shards), 1) + 2
-        replies = self.run([self.script("due", self.key(s), now, each, int(with_aside)) for s in shards])
+        replies = self.run([script("due", self.key(s), now, each, int(with_aside)) for s in shards])
         found = sorted(
             (float(wake), shard, name.decode())
             for shard, (_, pairs) in zip(shards, replies, strict=True)
@@ -165,19 +200,22 @@ class RedisStore(Store):
 
     def read_mail(self, shards: Sequence[int]) -> dict[int, list[Offer]]:
         """What the inboxes hold. It leaves them with the shard's next commit."""
-        unread = [(shard, self.mail_read[shard]) for shard in shards]
-        replies = self.run([("LRANGE", self.key(shard, "inbox"), at, at + 99) for shard, at in unread])
-        mail = {}
-        for shard, letters in zip(shards, replies, strict=True):
-            if letters:
-                self.mail_read[shard] += len(letters)
-                mail[shard] = list(chain.from_iterable(map(unpack_offers, letters)))
+        unread = [shard for shard in shards if shard not in self._opened]
+        replies = self.run([script("open", self.key(shard), self.token, MAIL_BYTES) for shard in unread])
+        mail = {
+            shard: unpack_letters(letters) for shard, letters in zip(unread, replies, strict=True) if letters
+        }
+        self._opened |= mail.keys()
         return mail
 
     # What belongs to no shard
 
+    def _buckets(self, table: str) -> int:
+        # The number of shards is itself a note about the job.
+        return FEWEST_BUCKETS if table == JOB.name else max(FEWEST_BUCKETS, self.shards // 4)
+
     def _bucket(self, table: str, key: str) -> str:
-        return self.key(f"notes{crc32(key.encode()) % NOTE_BUCKETS}", table)
+        return self.key(f"notes{crc32(key.encode()) % self._buckets(table)}", table)
 
     def _noting(self, batch: Batch) -> list[Command]:
         buckets: dict[str, list[str | bytes]] = {}
@@ -190,28 +228,34 @@ class RedisStore(Store):
         return self.run([("HGET", self._bucket(table, key), key) for key in keys])
 
     def notes(self, table: str) -> Iterator[tuple[str, bytes]]:
-        for bucket in range(NOTE_BUCKETS):
+        for bucket in range(self._buckets(table)):
             for key, value in self.client.fields(self.key(f"notes{bucket}", table)):
                 yield key.decode(), value
 
     def _budget(self, budget: str) -> str:
-        return self.key(f"budgets{crc32(budget.encode()) % NOTE_BUCKETS}", budget)
+        return self.key(f"budgets{crc32(budget.encode()) % FEWEST_BUCKETS}", budget)
 
     def spend(self, budget: str, spender: str, limit: int) -> bool:
-        return bool(self.run([self.script("spend", self._budget(budget), spender, limit)])[0])
+        return bool(self.write([script("spend", self._budget(budget), spender, limit)])[0])
 
     def refund(self, budget: str, spender: str) -> None:
-        self.run([("SREM", self._budget(budget), spender)])
+        self.write([("SREM", self._budget(budget), spender)])
 
     def reserve_turns(self, wanted: Sequence[tuple[str, float]]) -> list[float]:
         """For each address and delay: the seconds until the turn that is now this worker's."""
-        arguments = chain.from_iterable((address, round(delay * 1000)) for address, delay in wanted)
-        (waits,) = self.run([self.script("turns", self.key("addresses"), *arguments)])
-        return [wait / 1000 for wait in waits]
+        # Spreading costs a script for each tag, which pays only where there are several nodes.
+        buckets = FEWEST_BUCKETS if self.client.is_cluster else 1
+        tags = [f"addresses{crc32(address.encode()) % buckets}" for address, _ in wanted]
+        by_tag: dict[str, list[str | int]] = {}
+        for tag, (address, delay) in zip(tags, wanted, strict=True):
+            by_tag.setdefault(tag, []).extend((address, round(delay * 1000)))
+        replies = self.write([script("turns", self.key(tag), *asked) for tag, asked in by_tag.items()])
+        waits = dict(zip(by_tag, map(iter, replies), strict=True))
+        return [next(waits[tag]) / 1000 for tag in tags]
 
     def push_input(self, lines: Sequence[bytes]) -> None:
         add = {"LIST": ("RPUSH", self._input), "SET": ("SADD", self._input), "ZSET": ("ZADD", self._input, 0)}
-        self.run([(*add[self._input_kind], line) for line in lines])
+        self.write([(*add[self._input_kind], line) for line in lines])
 
     def read_input(self, limit: int) -> list[bytes]:
         if self._input_kind == "SET":
@@ -230,13 +274,11 @@ class RedisStore(Store):
     # Looking in
 
     def lengths(self) -> list[int]:
-        replies = self.run(
-            [("HMGET", self.key(shard, "meta"), *range(len(Queue))) for shard in range(SHARDS)]
-        )
+        replies = self.run([("HMGET", self.key(shard, "meta"), *range(len(Queue))) for shard in range(self.shards)])
         return [sum(int(length or 0) for length in queue) for queue in zip(*replies, strict=True)]
 
     def lanes(self) -> Iterator[tuple[str, ClockState | None]]:
-        for shard in range(SHARDS):
+        for shard in range(self.shards):
             if names := self.run([("HKEYS", self.key(shard, "ranks"))])[0]:
                 (clocks,) = self.run([("HMGET", self.key(shard, "clocks"), *names)])
                 yield from zip(map(bytes.decode, names), map(unpack_clock, clocks), strict=True)
@@ -264,6 +306,6 @@ class RedisStore(Store):
 
 
 @lru_cache(maxsize=16384)
-def _shard_of(lane: str) -> int:
+def _domain_hash(lane: str) -> int:
     # Not CRC-32, whose low bits put names such as shop1 and shop2 into a few shards.
-    return hash128(domain_of(home_of(lane)).encode()) % SHARDS
+    return hash128(domain_of(home_of(lane)).encode())

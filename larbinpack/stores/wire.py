@@ -18,7 +18,7 @@ _HEADER = struct.Struct(">HIB")  # an entry's id in 48 bits, and its queue
 Command = tuple[Any, ...]
 
 
-def adding(changes: Changes, mail_read: int) -> list[Command]:
+def adding(changes: Changes, has_read_mail: bool) -> list[Command]:
     """The first step of a commit, as the commands of lua/commit.lua."""
     ops: list[Command] = [("HSET", "meta", "state", orjson.dumps(changes.meta))]
     for name, entries in changes.added.items():
@@ -35,8 +35,8 @@ def adding(changes: Changes, mail_read: int) -> list[Command]:
         ("ARRIVE", name, 0 if urgent else changes.meta["at"]) for name, urgent in changes.arrivals.items()
     ]
     ops += [("HSET", "clocks", name, pack_clock(state)) for name, state in changes.clocks.items()]
-    if mail_read:
-        ops.append(("LTRIM", "inbox", mail_read, -1))
+    if has_read_mail:
+        ops.append(("UNLINK", "opened"))
     return ops + _counting(changes.added, +1) + _logging(changes.url_logs)
 
 
@@ -102,18 +102,18 @@ def unpack_entries(lane: str, rank: int, values: list[bytes]) -> Iterator[Entry]
         yield Entry(rank, high << 32 | low, queue, record)
 
 
-def pack_offers(offers: list[Offer]) -> bytes:
+def pack_letters(offers: list[Offer]) -> list[bytes]:
     # Keys are too long for JSON numbers.
-    return orjson.dumps(
-        [
-            (lane, str(key), record.decode(), priority, urgent, level, list(map(str, passes)), force)
-            for lane, key, record, priority, urgent, level, passes, force in offers
-        ]
-    )
+    rows = [
+        (lane, str(key), record.decode(), priority, urgent, level, list(map(str, passes)), force)
+        for lane, key, record, priority, urgent, level, passes, force in offers
+    ]
+    return [orjson.dumps(rows[at : at + CHUNK]) for at in range(0, len(rows), CHUNK)]
 
 
-def unpack_offers(letter: bytes) -> list[Offer]:
+def unpack_letters(letters: list[bytes]) -> list[Offer]:
     return [
         Offer(lane, int(key), record.encode(), priority, urgent, level, tuple(map(int, passes)), force)
+        for letter in letters
         for lane, key, record, priority, urgent, level, passes, force in orjson.loads(letter)
     ]

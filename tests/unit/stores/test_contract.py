@@ -1,23 +1,30 @@
-"""One contract, for both stores."""
+"""One contract, for SQLite, a lone Redis and a Cluster."""
 
 import time
+from uuid import uuid4
 
 import pytest
 from scrapy.settings import Settings
 
+from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import IN_RAM, Changes, Entry, Offer, Waiting
-from larbinpack.stores.base import Batch, Fenced
+from larbinpack.stores.base import Batch, Fenced, Outage
 from larbinpack.stores.fleet import Fleet
 from larbinpack.stores.redis import RedisStore
 from larbinpack.stores.sqlite import SqliteStore
+from tests.servers import RedisCluster
 
 HOST = "www.a.test"
 
 
-def join(server):
-    store = RedisStore(Settings({"REDIS_URL": server.url}), "job {1}", "larbin")
-    Fleet(store).take(range(store.shards))
+def join(settings):
+    store = RedisStore(
+        Settings(settings), settings.get("LARBIN_JOB", "job {1}"), settings.get("LARBIN_JOB", "a")
+    )
+    store.prepare()
+    (fleet := Fleet(store)).answer_roll({})
+    fleet.take(range(store.shards))
     return store
 
 
@@ -28,7 +35,7 @@ class Subject:
 
     def reopen(self):
         if self.store and self.store.shared:
-            Fleet(self.store).release(range(self.store.shards))
+            Fleet(self.store).leave()
         if self.store:
             self.store.close()
         self.store = self._opener()
@@ -46,10 +53,27 @@ class Subject:
         return [name for _, name in lanes], *rest
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with RedisCluster(tmp_path_factory.mktemp("cluster"), node_timeout=5000) as made:
+        yield made
+
+
+def settings_for(request):
+    servers = request.getfixturevalue(request.param)
+    return servers.settings | {"LARBIN_JOB": f"job {uuid4().hex} {{1}}"}
+
+
+@pytest.fixture(params=["redis_server", "cluster"])
+def shared(request):
+    """The settings of a new job."""
+    return settings_for(request)
+
+
+@pytest.fixture(params=["sqlite", "redis_server", "cluster"])
 def subject(request, tmp_path):
-    server = request.getfixturevalue("redis_server") if request.param == "redis" else None
-    made = Subject(lambda: join(server) if server else SqliteStore.for_crawl(str(tmp_path / "job")))
+    settings = request.param != "sqlite" and settings_for(request)
+    made = Subject(lambda: join(settings) if settings else SqliteStore.for_crawl(str(tmp_path / "job")))
     yield made
     made.store.close()
 
@@ -118,8 +142,8 @@ def test_input_stays_until_it_is_consumed(subject):
     assert subject.store.read_input(5) == [b"a"]
 
 
-def test_redis_applies_a_resent_commit_once(redis_server):
-    subject = Subject(lambda: join(redis_server))
+def test_redis_applies_a_resent_commit_once(shared):
+    subject = Subject(lambda: join(shared))
     for _ in range(2):
         subject.store.numbers[subject.shard] = 0
         subject.commit(added={HOST: [entry(0), entry(1)]}, removed={HOST: [entry(0)]})
@@ -127,20 +151,20 @@ def test_redis_applies_a_resent_commit_once(redis_server):
 
 
 @pytest.mark.parametrize("fault", ["lease", "lost writes"])
-def test_redis_fences_a_worker_off(redis_server, fault):
-    subject = Subject(lambda: join(redis_server))
+def test_redis_fences_a_worker_off(shared, fault):
+    subject = Subject(lambda: join(shared))
     subject.commit(added={HOST: [entry(0)]})
     if fault == "lease":
-        redis_server.client.set(subject.store.key(subject.shard, "lease"), "another")
+        subject.store.run([("SET", subject.store.key(subject.shard, "lease"), "another")])
     else:
-        redis_server.client.hset(subject.store.key(subject.shard, "meta"), "number", 0)
+        subject.store.run([("HSET", subject.store.key(subject.shard, "meta"), "number", 0)])
     with pytest.raises(Fenced):
         subject.commit(removed={HOST: [entry(0)]})
     assert subject.head().entries == [entry(0)]
 
 
-def test_redis_mail_stays_until_the_next_commit(redis_server):
-    subject, offer = Subject(lambda: join(redis_server)), Offer(HOST, -(1 << 127), b"[]\nx", 2, True, 3, (5,))
+def test_redis_mail_stays_until_the_next_commit(shared):
+    subject, offer = Subject(lambda: join(shared)), Offer(HOST, -(1 << 127), b"[]\nx", 2, True, 3, (5,))
     subject.store.commit(Batch(mail={subject.shard: [offer]}))
     for _ in range(2):
         subject.reopen()
@@ -149,14 +173,77 @@ def test_redis_mail_stays_until_the_next_commit(redis_server):
     assert subject.store.read_mail([subject.shard]) == {}
 
 
-def test_redis_spaces_the_turns_of_an_address(redis_server):
+def test_redis_spaces_the_turns_of_an_address(shared):
     began = time.monotonic()
-    first, second, other = join(redis_server).reserve_turns([("a", 60), ("a", 60), ("b", 60)])
-    (third,) = join(redis_server).reserve_turns([("a", 60)])
+    first, second, other = join(shared).reserve_turns([("a", 60), ("a", 60), ("b", 60)])
+    (third,) = join(shared).reserve_turns([("a", 60)])
     assert (first, second, other) == (0, 60, 0) and 119.9 - (time.monotonic() - began) <= third <= 120
+
+
+def test_redis_delivers_resent_mail_once(shared):
+    subject, offer = Subject(lambda: join(shared)), Offer(HOST, 1, b"x", force=True)
+    first, second = (Batch(mail={subject.shard: [offer]}) for _ in range(2))
+    for batch in (first, first, second):
+        subject.store.commit(batch)
+    assert subject.store.read_mail([subject.shard]) == {subject.shard: [offer, offer]}
+
+
+def test_redis_drops_no_unread_letter_when_a_read_one_was_lost(shared):
+    subject, (lost, unread) = Subject(lambda: join(shared)), (Offer(HOST, key, b"x") for key in (1, 2))
+    store, shard = subject.store, subject.shard
+    store.commit(Batch(mail={shard: [lost]}))
+    store.read_mail([shard])
+    store.run([("DEL", store.key(shard, "inbox"), store.key(shard, "opened"))])
+    store.commit(Batch(mail={shard: [unread]}))
+    subject.commit()
+    assert store.read_mail([shard]) == {shard: [unread]}
+
+
+def test_redis_clears_one_job(shared):
+    kept, cleared = Subject(lambda: join(shared | {"LARBIN_JOB": shared["LARBIN_JOB"] + "2"})), join(shared)
+    kept.commit(added={HOST: [entry(0)]})
+    assert cleared.clear() > 64 and cleared.clear() == 0
+    assert kept.head().entries == [entry(0)]
+
+
+def test_a_script_never_sees_half_of_a_slot_that_is_moving(cluster):
+    subject = Subject(lambda: join(cluster.settings))
+    entries = [entry(n, rank=n) for n in range(9)]
+    subject.commit(added={HOST: entries[:8]})
+    with cluster.moving(subject.store.key(subject.shard)):
+        for call in (subject.head, lambda: subject.commit(added={HOST: entries[8:]}), subject.store.lengths):
+            with pytest.raises(Outage, match="is moving slot"):
+                call()
+    subject.commit(added={HOST: entries[8:]})
+    assert subject.head().entries == entries
+    with cluster.moving(subject.store.key(subject.shard)):
+        pass
+    assert subject.head().entries == entries
+
+
+def test_nothing_is_acknowledged_until_a_replica_has_the_mail(cluster):
+    subject = Subject(lambda: join(cluster.settings | {"LARBIN_JOB": "replicas"}))
+    store, home = subject.store, cluster.holder(subject.store.key(subject.shard))
+    far = next(shard for shard in range(store.shards) if cluster.holder(store.key(shard)) is not home)
+    subject.commit(added={HOST: [entry(0)]})
+    batch = Batch({subject.shard: Changes(removed={HOST: [entry(0)]})}, mail={far: [Offer(HOST, 1, b"x")]})
+    with cluster.replicas[cluster.holder(store.key(far))].frozen(), pytest.raises(Outage, match="replica"):
+        store.commit(batch)
+    assert subject.head().entries == [entry(0)]
+    store.commit(batch)
+    assert subject.head().entries == [] and len(store.read_mail([far])[far]) == 1
+
+
+def test_a_node_that_lost_confirmed_writes_is_an_error(cluster):
+    store = join(cluster.settings | {"LARBIN_JOB": "lost"})
+    next(
+        node for node in cluster.primaries if node is not cluster.holder(store.key("fleet"))
+    ).client.flushall()
+    with pytest.raises(JobError, match="may lack URLs"):
+        store.client.check_fitness()
 
 
 @pytest.mark.parametrize("name", ["h{}.localhost", "shop{}.example", "10.0.0.{}"])
 def test_redis_spreads_numbered_hosts_over_its_shards(redis_server, name):
-    store = join(redis_server)
+    store = join(redis_server.settings)
     assert len({store.shard_of(name.format(number)) for number in range(20)}) >= 14  # 17 on average
