@@ -1,4 +1,4 @@
-"""What Redis costs, alone and as a Cluster, and what an idle worker costs: ``python -m benchmarks.workers``."""
+"""What one Redis, a Cluster and an idle worker cost: ``python -m benchmarks.workers``."""
 
 import os
 import sys

@@ -1,7 +1,7 @@
 """Who owns which shards, and when the crawl is over.
 
 Live workers divide the shards by rendezvous hashing and hold each under a lease. A worker answers the
-roll call and renews its leases twice a second. It sends only while a lease is sure to hold by its own
+roll call twice a second, which renews its leases. It sends only while a lease is sure to hold by its own
 clock, and the store refuses its commits once the lease has gone.
 """
 
@@ -12,10 +12,12 @@ import logging
 import os
 import socket
 import time
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from larbinpack.errors import JobError
 from larbinpack.frontier.shard import Shard
+from larbinpack.job.purpose import Purpose, objections, purpose_of
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tables import Tables
@@ -30,7 +32,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger("larbinpack")
 
 BEAT = 0.5
-MEMORY_CHECK = 60  # beats
+FITNESS_CHECK = 60  # beats
+NEWS_LASTS = 5.0  # the report of a worker that has gone stays on the roll for longer than this
 
 
 class Workers:
@@ -38,7 +41,7 @@ class Workers:
 
     finished = True  # whether an idle process may end
 
-    def check(self) -> None:
+    def check(self, seeds: Sequence[str] = (), rules: Mapping[str, Any] | None = None) -> None:
         """Before the crawl. May raise JobError."""
 
     def start(self) -> None: ...
@@ -77,49 +80,73 @@ class RedisWorkers(Workers):
         self._heartbeat: asyncio.Task[None] | None = None
         self._members: list[str] = []
         self._share: set[int] = set()
-        self._with_mail: set[int] = set()
+        self._purpose: Purpose = {}
+        self._beats = 0
+        self._mailings: dict[str, int | None] = {}  # by worker, as last reported
+        self._heard_at = 0.0
+        self._news = self._news_read = 0  # rises when any inbox may have new mail
+        self._with_mail: set[int] = set()  # inboxes to read in any case
         self._fenced: str | None = None
         self._has_started_over = False
         self._committed_activity = -1
         self._calm_since: dict[str, dict[str, Any]] = {}
         self._wanted_turns: list[tuple[str, float, asyncio.Future[float]]] = []
 
-    def check(self) -> None:
+    def check(self, seeds: Sequence[str] = (), rules: Mapping[str, Any] | None = None) -> None:
+        self._purpose = purpose_of(seeds, rules or {})
+        first = latest = objections(self._purpose, self._fleet.workers().values())
+        while latest and latest.keys() <= first.keys():  # they may have been killed a moment ago
+            time.sleep(BEAT)
+            latest = objections(self._purpose, self._fleet.workers().values())
+        self._refuse(latest)
         self._store.prepare()
 
+    def _refuse(self, found: dict[tuple[str, int], str]) -> None:
+        for (name, _), why in found.items():
+            raise JobError(f"the job in {self._store.place} is being crawled by {name} with {why}")
+
     def start(self) -> None:
+        self._fleet.start_standing_in()
         self._heartbeat = self._supervisor.spawn(self._beat_on())
 
     # The heartbeat, which a slow output must not hold up
 
     async def _beat_on(self) -> None:
-        store = self._store
         while True:
-            asked_at, held = time.monotonic(), list(store.deadlines)
-            inboxes = await self._call(self._fleet.renew, held)
-            self._with_mail = {shard for shard, letters in inboxes.items() if letters}
-            reports = await self._call(self._fleet.answer_roll, self._report())
-            if self._fleet.rolled_back:
-                self._fleet.rolled_back = False
-                self._fenced = f"{store.place} has lost its latest writes"
-            for shard in store.deadlines.keys() & held:
-                if shard in inboxes and not self._fenced:
-                    store.deadlines[shard] = self._fleet.deadline(asked_at)
-                else:
-                    store.deadlines[shard] = 0
-                    self._fenced = self._fenced or "its leases ran out"
-            self._divide(sorted(token for token, report in reports.items() if "ended_with" not in report))
+            self._beats += 1
+            asked_at = time.monotonic()
+            try:
+                reports = await self._call(self._fleet.answer_roll, self._report())
+            except Fenced as error:
+                self._fenced, self._store.deadline, self.finished = str(error), 0.0, False
+                return
+            working = {token: report for token, report in reports.items() if "ended_with" not in report}
+            if self._beats == 1:  # another crawl may have started at the same moment
+                self._refuse(objections(self._purpose, working.values()))
+            self._divide(sorted(working))
+            self._look_for_news(reports, asked_at)
             self._judge(reports)
-            if self._fleet.beat % MEMORY_CHECK == 0:
-                await self._call(store.client.check_fitness)
+            if self._beats % FITNESS_CHECK == 0:
+                await self._call(self._store.client.check_fitness)
             await asyncio.sleep(BEAT)
 
+    def _look_for_news(self, reports: dict[str, dict[str, Any]], asked_at: float) -> None:
+        """Inboxes are read only when a worker, even this one, has sent mail, or may have and then gone."""
+        mailings = {token: report.get("mailings") for token, report in reports.items()}
+        if mailings != self._mailings or time.monotonic() > self._heard_at + NEWS_LASTS:
+            self._news += 1
+        self._mailings, self._heard_at = mailings, asked_at
+
     def _report(self) -> dict[str, Any]:
-        settled = self._is_ready and self._queue.activity == self._committed_activity and not self._with_mail
+        has_mail = self._with_mail or self._news != self._news_read
+        settled = self._is_ready and self._queue.activity == self._committed_activity and not has_mail
         return {
             "name": f"{socket.gethostname()}:{os.getpid()}",
-            "idle": settled and not self._fenced and self._engine.is_idle(),
+            "idle": settled and self._engine.is_idle(),
             "activity": self._queue.activity,
+            "purpose": self._purpose,
+            "beat": self._beats,
+            "mailings": self._store.mailings,
             "shards": len(self._queue.frontier.shards),
             "pages": self._supervisor.stats.get_value("item_scraped_count", 0),
             "responses": self._supervisor.stats.get_value("response_received_count", 0),
@@ -127,12 +154,8 @@ class RedisWorkers(Workers):
 
     def _divide(self, members: list[str]) -> None:
         if members != self._members:
-            self._members = members
-            self._share = {
-                shard
-                for shard in range(self._store.shards)
-                if max(members, key=lambda token: hash128(f"{token} {shard}".encode())) == self._store.token
-            }
+            self._members, self._is_ready, own = members, False, self._store.token
+            self._share = {shard for shard in range(self._store.shards) if _wins(own, members, shard)}
             logger.info("%d workers; this one's share is %d shards", len(members), len(self._share))
 
     def _judge(self, reports: dict[str, dict[str, Any]]) -> None:
@@ -154,6 +177,8 @@ class RedisWorkers(Workers):
     def leaving_shards(self) -> list[Shard]:
         if self._fenced:
             raise Fenced(self._fenced)
+        if self._is_ready:
+            return []
         frontier = self._queue.frontier
         for shard in frontier.shards.values():
             shard.closing = shard.closing or shard.number not in self._share
@@ -167,44 +192,53 @@ class RedisWorkers(Workers):
         return [shard for shard in closing if shard not in in_use]
 
     async def after_commit(self, left: list[Shard], activity: int) -> bool:
-        store = self._store
         self._committed_activity = activity
-        await self._release([shard.number for shard in left])
+        if left:
+            await self._call(self._fleet.release, [shard.number for shard in left])
         if self.finished or self._engine.is_closing():
             return False
-        asked_at, missing = time.monotonic(), self._share - self._queue.frontier.shards.keys()
-        taken = await self._call(self._fleet.take, sorted(missing)) if missing else {}
-        store.deadlines.update(dict.fromkeys(taken, self._fleet.deadline(asked_at)))
-        for number in taken:
-            shard = self._queue.take_up(number, await self._call(store.load, number))
-            if self._has_started_over:
-                shard.quiet_since = now()  # Redis may have forgotten that the shard was ever in use
-        self._is_ready = bool(self._members) and self._share == self._queue.frontier.shards.keys()
-        if with_mail := sorted((self._with_mail | taken.keys()) & self._queue.frontier.shards.keys()):
-            for number, offers in (await self._call(store.read_mail, with_mail)).items():
-                self._queue.receive(number, offers)
-                await asyncio.sleep(0)
+        taken = [] if self._is_ready else await self._take_share()
+        await self._read_mail()
         return bool(taken)
 
-    async def start_over(self) -> None:
-        self._has_started_over, self._is_ready, self.finished = True, False, False
-        await self._release(list(self._store.deadlines))
-        await asyncio.sleep(2 * BEAT)  # for the others to notice too, and stop sending
-        self._fenced = None
+    async def _take_share(self) -> list[int]:
+        shards = self._queue.frontier.shards
+        missing = sorted(self._share - shards.keys())
+        taken = await self._call(self._fleet.take, missing) if missing else []
+        self._with_mail.update(taken)
+        for number in taken:
+            shard = self._queue.take_up(number, await self._call(self._store.load, number))
+            if self._has_started_over:
+                shard.quiet_since = now()  # Redis may have forgotten that the shard was ever in use
+        is_closing = any(shard.closing for shard in shards.values())
+        self._is_ready = bool(self._members) and self._share == shards.keys() and not is_closing
+        return taken
 
-    async def _release(self, shards: list[int]) -> None:
-        for shard in shards:
-            self._store.deadlines.pop(shard, None)
-        if shards:
-            await self._call(self._fleet.release, shards)
+    async def _read_mail(self) -> None:
+        news, shards = self._news, self._queue.frontier.shards
+        wanted = [n for n in (self._with_mail if news == self._news_read else shards) if n in shards]
+        mail = await self._call(self._store.read_mail, wanted) if wanted else {}
+        self._news_read, self._with_mail = news, set(mail)  # these may hold more
+        for number, offers in mail.items():
+            self._queue.receive(number, offers)
+            await asyncio.sleep(0)
+
+    async def start_over(self) -> None:
+        assert self._heartbeat
+        self._heartbeat.cancel()
+        self._has_started_over, self._is_ready, self.finished = True, False, False
+        self._members, self._share = [], set()
+        await self._call(self._fleet.start_over)
+        self._fenced = None
+        self._heartbeat = self._supervisor.spawn(self._beat_on())
 
     async def leave(self) -> None:
         if not self._heartbeat:
             return
         self._heartbeat.cancel()
-        held, self._store.deadlines = list(self._store.deadlines), {}
+        self._fleet.stop_standing_in()
         try:
-            await self._store.call(self._fleet.leave, held, self._members if self.finished else [])
+            await self._store.call(self._fleet.leave, self._members if self.finished else [])
         except (Outage, JobError):
             logger.info("This worker's hosts pass to the others when its leases run out")
 
@@ -224,3 +258,8 @@ class RedisWorkers(Workers):
         for (*_, turn), wait in zip(wanted, waits, strict=True):
             if not turn.done():
                 turn.set_result(wait)
+
+
+def _wins(token: str, members: list[str], shard: int) -> bool:
+    own = hash128(f"{token} {shard}".encode())
+    return all(own >= hash128(f"{other} {shard}".encode()) for other in members)

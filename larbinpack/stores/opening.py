@@ -20,7 +20,7 @@ def open_store(options: Options, settings: Any) -> Store:
 
         if "classic" in (options.seen, options.dedup):
             raise JobError("the classic tables cannot be divided between Redis workers")
-        return RedisStore(settings, options.job or spider, spider)
+        return RedisStore(settings, options.job or spider, spider, options.shards)
     if jobdir and options.scrapy.has_our_scheduler and Path(jobdir, "requests.queue").exists():
         raise JobError(
             f"JOBDIR {jobdir} belongs to Scrapy's own scheduler:"

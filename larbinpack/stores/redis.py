@@ -274,7 +274,9 @@ class RedisStore(Store):
     # Looking in
 
     def lengths(self) -> list[int]:
-        replies = self.run([("HMGET", self.key(shard, "meta"), *range(len(Queue))) for shard in range(self.shards)])
+        replies = self.run(
+            [("HMGET", self.key(shard, "meta"), *range(len(Queue))) for shard in range(self.shards)]
+        )
         return [sum(int(length or 0) for length in queue) for queue in zip(*replies, strict=True)]
 
     def lanes(self) -> Iterator[tuple[str, ClockState | None]]:

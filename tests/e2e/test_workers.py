@@ -108,6 +108,22 @@ def test_addresses_budgets_and_content_hold_across_workers(project, web, redis_s
     assert all(later.time - hit.time > 0.6 for hit, later in zip(web.hits, web.hits[5:], strict=False))
 
 
+def test_another_crawl_does_not_join_by_accident(project, web, redis_server):
+    web.tree(2)
+    project.write("seeds.txt", web.url())
+    project.write("copy.txt", web.url())
+    values = {"out": None, "LARBIN_KEEP_OPEN": True, **redis_server.settings}
+    first = project.crawl(seeds="seeds.txt", **values)
+    wait_until(web.asked)
+    project.crawl(seeds=web.url("/", "other"), deny="x", **values).refused(
+        "other seeds and rules", "LARBIN_JOB"
+    )
+    project.crawl(seeds="copy.txt", **values)
+    project.crawl(**values)
+    wait_until(lambda: "3 workers" in first.log)
+    assert not web.asked("other")
+
+
 def test_start_urls_plain_json_and_bad(project, web, redis_server):
     urls = web.tree(3, "a") | web.tree(3, "b")
     worker = project.crawl(LARBIN_KEEP_OPEN=True, **redis_server.settings)

@@ -13,7 +13,7 @@ from larbinpack.stores.base import Batch, Fenced, Outage
 from larbinpack.stores.fleet import Fleet
 from larbinpack.stores.redis import RedisStore
 from larbinpack.stores.sqlite import SqliteStore
-from tests.servers import RedisCluster
+from tests.support.servers import RedisCluster
 
 HOST = "www.a.test"
 

@@ -10,7 +10,7 @@ from larbinpack.stores import fleet as module
 from larbinpack.stores.base import Batch, Fenced
 from larbinpack.stores.fleet import Fleet
 from larbinpack.stores.redis import RedisStore
-from tests.project import wait_until
+from tests.support.project import wait_until
 
 LEASE = 1.0
 

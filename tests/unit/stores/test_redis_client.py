@@ -11,9 +11,9 @@ from scrapy.settings import Settings
 from larbinpack.errors import JobError
 from larbinpack.stores.base import Batch, Fenced, Outage
 from larbinpack.stores.redis import RedisStore
-from tests.project import wait_until
-from tests.servers import RedisCluster, Sentinel, Servers, WatchedRedis
-from tests.web import free_port
+from tests.support.project import wait_until
+from tests.support.servers import RedisCluster, Sentinel, Servers, WatchedRedis
+from tests.support.web import free_port
 
 PASSWORD = "hunter2"
 USER = ["crawler", "on", f">{PASSWORD}", "~larbin:*", "+@all", "-@dangerous"]
