@@ -1,11 +1,16 @@
-"""What the databases share: stable keys, batches, back-pressure, and waiting out an outage."""
+"""What the databases share: stable keys, batches, back-pressure, and whose fault a refusal is.
+
+No error code says for sure: a full cluster answers 400, and one page's language can offend an index. So a
+refused item is only a *suspect*, kept in the job, until the database takes a later item. If it is then
+refused again, the fault is its own. Many suspects in a row are the server's fault, and stop the crawl.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import logging
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -18,7 +23,8 @@ from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.job.supervisor import OUTAGE_GRACE
 from larbinpack.outputs.base import Output
 from larbinpack.policy.page import Page
-from larbinpack.stores.base import Outage
+from larbinpack.stores.base import Batch, Outage
+from larbinpack.stores.tables import Table
 from larbinpack.urls.parse import without_credentials
 
 logger = logging.getLogger("larbinpack")
@@ -26,10 +32,12 @@ logger = logging.getLogger("larbinpack")
 BATCH_ITEMS, BATCH_BYTES = 1000, 4 << 20
 MOST_WAITING_BYTES = 32 << 20  # beyond this, an item waits in its pipeline
 CONNECT_TIMEOUT, ANSWER_TIMEOUT = 5, 30
+MOST_IN_A_ROW, MOST_AT_THE_END = 100, 10  # so many refusals are the server's fault
 POLL, LONGEST_PAUSE = 0.25, 5.0
+SUSPECTS = Table[tuple[str, str, str, str] | None]("suspects")  # database, key, URL, and the item in base64
 _ADDRESS = re.compile(r"([a-z+]+://)(?:[^/?#@]*@)?([^?#@]+)(?:\?[^#@]*)?")
 
-# By position in a batch. An Outage is tried again, and a FetchError is the item's own fault.
+# By position in a batch. An Outage is tried again, and a FetchError is a refusal.
 Problems = dict[int, Outage | FetchError]
 
 
@@ -49,6 +57,12 @@ class Database(Output):
         self._waiting_bytes = 0
         self._sending = asyncio.Lock()
         self._outage: Outage | None = None
+        self._suspects: dict[str, tuple[Document, FetchError]] = {}  # refused since the last that was stored
+        self._kept: dict[str, Document] = {}  # the suspects that the job holds
+        self._has_loaded = self._has_stored = False
+        self._unfit = 0  # items in a row that could not even be encoded
+        self._last_refusal = ""
+        run.on_end.append(self._conclude)
 
     @property
     def is_busy(self) -> bool:
@@ -59,7 +73,7 @@ class Database(Output):
         raise NotImplementedError
 
     async def send(self, batch: Sequence[Document]) -> Problems:
-        """Raise Outage to have it all tried again, or JobError if waiting will not help."""
+        """Raise Outage to have it tried again, FetchError if one item may be to blame, or JobError."""
         raise NotImplementedError
 
     async def write_item(self, item: Any, url: str) -> None:
@@ -70,15 +84,26 @@ class Database(Output):
             fields.pop("_id", None)
             document = Document(key, url, self.encode(key, fields))
         except (TypeError, ValueError) as error:
-            self._refused(url, FetchError(Reason.CODE_ERROR, str(error)))
+            self._cannot_encode(url, FetchError(Reason.CODE_ERROR, str(error)))
         except FetchError as error:
-            self._refused(url, error)
+            self._cannot_encode(url, error)
         else:
-            self._forget(self._waiting.get(key))
-            self._waiting[key] = document
-            self._waiting_bytes += len(document.data)
+            self._unfit = 0
+            self._suspects.pop(key, None)
+            self._enqueue(document)
             if self._waiting_bytes > MOST_WAITING_BYTES:
                 await self.flush()
+
+    def _cannot_encode(self, url: str, error: FetchError) -> None:
+        self._unfit, self._last_refusal = self._unfit + 1, error.detail
+        if self._unfit >= MOST_IN_A_ROW:
+            raise self._refuses_all(self._unfit)
+        self._refused(url, error)
+
+    def _enqueue(self, document: Document) -> None:
+        self._forget(self._waiting.get(document.key))
+        self._waiting[document.key] = document
+        self._waiting_bytes += len(document.data)
 
     def _key(self, fields: dict[str, Any], page_url: str | None) -> str:
         """The same for the same item in every run, so that a repeat overwrites."""
@@ -100,10 +125,48 @@ class Database(Output):
         self.run.supervisor.stats.inc_value(f"larbin/{self.name}/refused")
         self.run.history.report(error)
 
+    def _refuses_all(self, count: int) -> JobError:
+        items = f"the last {count:,} items" if count > 1 else "the only item"
+        return JobError(f"{self.place} has refused {items}: {self._last_refusal[:500]}")
+
     async def flush(self) -> None:
         async with self._sending:
+            if not self._has_loaded:
+                await self._load_suspects()
             for batch in _batches(list(self._waiting.values())):
-                await self._unless_stopped(asyncio.create_task(self._deliver(batch)))
+                await self._unless_stopped(asyncio.create_task(self._judge(batch)))
+            await self._keep_suspects()
+
+    async def _conclude(self) -> None:
+        """No later item will speak for the suspects that are left."""
+        count = len(self._suspects) + self._unfit
+        if count >= (MOST_AT_THE_END if self._has_stored else 1):
+            raise self._refuses_all(count)
+        if suspects := self._suspects:
+            self._suspects = {}
+            for document, error in suspects.values():
+                self._refused(document.url, error)
+            await self.run.committer.commit([])
+
+    async def _load_suspects(self) -> None:
+        """Those of an earlier run get another try."""
+        tables = self.run.tables
+        rows = await tables.call(lambda: [row for _, row in tables.store.rows(SUSPECTS) if row])
+        for name, key, url, data in rows:
+            if name == self.name:
+                self._kept[key] = Document(key, url, b64decode(data))
+                self._enqueue(self._waiting.get(key, self._kept[key]))
+        self._has_loaded = True
+
+    async def _keep_suspects(self) -> None:
+        """At once, since the commit that waits for this flush acknowledges their pages."""
+        suspects, tables = {key: document for key, (document, _) in self._suspects.items()}, self.run.tables
+        if suspects != self._kept:
+            rows = {f"{self.name} {key}": to_json(None) for key in self._kept.keys() - suspects.keys()}
+            for key, url, data in set(suspects.values()) - set(self._kept.values()):
+                rows[f"{self.name} {key}"] = to_json([self.name, key, url, data])
+            await tables.call(tables.store.commit, Batch(notes={SUSPECTS.name: rows}))
+            self._kept = suspects
 
     async def _unless_stopped(self, delivery: asyncio.Task[None]) -> None:
         engine, grace = self.run.supervisor.engine, OUTAGE_GRACE
@@ -118,36 +181,60 @@ class Database(Output):
         finally:
             delivery.cancel()
 
-    async def _deliver(self, batch: list[Document]) -> None:
+    async def _judge(self, batch: list[Document]) -> None:
+        refusals, accused = await self._deliver(batch), []
+        for document in batch:
+            is_latest = self._waiting.get(document.key) is document
+            self._forget(document)
+            if document.key not in refusals:
+                accused += [suspect for suspect, _ in self._suspects.values()]
+                self._suspects = {}
+            elif is_latest:
+                self._suspects[document.key] = document, refusals[document.key]
+                self._last_refusal = refusals[document.key].detail
+        for again in _batches(accused):
+            refusals = await self._deliver(again)
+            for document in again:
+                if document.key in refusals:
+                    self._refused(document.url, refusals[document.key])
+        if len(self._suspects) >= MOST_IN_A_ROW:
+            raise self._refuses_all(len(self._suspects))
+
+    async def _deliver(self, batch: list[Document]) -> dict[str, FetchError]:
+        """Send a batch until each item is stored or refused. Returns the refusals by key."""
+        refusals: dict[str, FetchError] = {}
         pause = POLL
-        while batch := await self._attempt(batch):
+        while True:
+            problems = await self._attempt(batch)
+            if stored := len(batch) - len(problems):
+                self._has_stored = True
+                self.run.supervisor.stats.inc_value(f"larbin/{self.name}/stored", stored)
+            refusals |= {
+                batch[at].key: error for at, error in problems.items() if isinstance(error, FetchError)
+            }
+            if not (outages := {at: error for at, error in problems.items() if isinstance(error, Outage)}):
+                break
+            outage, batch = next(iter(outages.values())), [batch[at] for at in outages]
+            if not self._outage:
+                logger.warning("Waiting for %s: %s. Nothing is lost.", self.place, outage)
+            self._outage = outage
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
         if self._outage:
             logger.warning("%s is back, and the crawl goes on.", self.place)
             self._outage = None
+        return refusals
 
-    async def _attempt(self, batch: list[Document]) -> list[Document]:
-        """Send a batch once, and return what must be sent again."""
+    async def _attempt(self, batch: list[Document]) -> Problems:
         try:
-            problems = await self.send(batch)
+            return await self.send(batch)
         except Outage as outage:
-            problems = dict.fromkeys(range(len(batch)), outage)
-        again = []
-        for position, document in enumerate(batch):
-            problem = problems.get(position)
-            if isinstance(problem, Outage):
-                if not self._outage:
-                    logger.warning("Waiting for %s: %s. Nothing is lost.", self.place, problem)
-                self._outage = problem
-                again.append(document)
-                continue
-            self._forget(document)
-            if problem:
-                self._refused(document.url, problem)
-            else:
-                self.run.supervisor.stats.inc_value(f"larbin/{self.name}/stored")
-        return again
+            return dict.fromkeys(range(len(batch)), outage)
+        except FetchError as refusal:
+            if not (half := len(batch) // 2):
+                return {0: refusal}
+        first, second = await self._attempt(batch[:half]), await self._attempt(batch[half:])
+        return first | {half + position: problem for position, problem in second.items()}
 
 
 def _batches(documents: list[Document]) -> Iterator[list[Document]]:

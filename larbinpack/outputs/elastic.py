@@ -30,8 +30,10 @@ from larbinpack.stores.base import Outage
 
 LONGEST_ID = 512
 INDEX_NAME = re.compile(r"(?![-_+]|\.\.?$)[^A-Z\\/*?\"<>|\s,#:]{1,255}")
-BAD_REQUEST, UNAUTHORIZED, TOO_LARGE = 400, 401, 413
-BUSY = {408, 409, 429, *range(500, 600)}
+UNAUTHORIZED, TOO_LARGE, SERVER_ERROR = 401, 413, 500
+REFUSED = {400, SERVER_ERROR}
+BUSY = {408, 409, 429, 502, 503, 504}
+SERVER_ERRORS_WAITED_OUT = 5  # in a row
 BLOCKED = {"cluster_block_exception", "index_closed_exception"}
 # For an index that does not exist yet. Left to guess, the server would make a date field of the first
 # title that looks like a date, and a field of every header name, and then refuse other pages.
@@ -58,6 +60,7 @@ class Elastic(Database):
         if url.scheme not in ("http", "https") or not url.host or not INDEX_NAME.fullmatch(url.name):
             raise JobError("LARBIN_ELASTIC_URL is wrong: expected https://host:9200/index, in lower case")
         self._index, self._has_index = url.with_user(None), False
+        self._server_errors = 0
         self._headers = {"Content-Type": "application/json"}
         if key := (options.elastic_api_key or "").strip():
             self._headers["Authorization"] = f"ApiKey {key}"
@@ -116,33 +119,24 @@ class Elastic(Database):
             status, answer = await self._ask("PUT", self._index, to_json({"mappings": MAPPINGS}))
             if status in BUSY:
                 raise Outage(_cause(status, answer))
-            self._has_index = True
+            self._has_index = status != SERVER_ERROR
         status, answer = await self._ask("POST", self._index / "_bulk", b"".join(d.data for d in batch))
+        self._server_errors = self._server_errors + 1 if status == SERVER_ERROR else 0
+        if 0 < self._server_errors <= SERVER_ERRORS_WAITED_OUT:
+            raise Outage(_cause(status, answer))
         if status == TOO_LARGE:
-            return await self._send_halves(batch)
+            raise FetchError(Reason.TOO_BIG, "it is larger than a request may be")
         if len(items := answer.get("items", ())) != len(batch):
-            raise self._trouble(status, answer)
+            raise self._problem(status, answer)
         results = enumerate(item["index"] for item in items)
-        return {position: self._problem(result) for position, result in results if "error" in result}
+        return {at: self._problem(result["status"], result) for at, result in results if "error" in result}
 
-    async def _send_halves(self, batch: Sequence[Document]) -> Problems:
-        if not (half := len(batch) // 2):
-            return {0: FetchError(Reason.TOO_BIG, "it is larger than a request may be")}
-        first, second = await self.send(batch[:half]), await self.send(batch[half:])
-        return first | {half + position: problem for position, problem in second.items()}
-
-    def _problem(self, result: dict[str, Any]) -> Outage | FetchError:
-        status = result["status"]
-        if status == BAD_REQUEST and _kind(result) not in (*BLOCKED, "invalid_index_name_exception"):
-            return FetchError(Reason.CODE_ERROR, _cause(status, result))
-        if isinstance(trouble := self._trouble(status, result), JobError):
-            raise trouble
-        return trouble
-
-    def _trouble(self, status: int, answer: dict[str, Any]) -> Outage | JobError:
+    def _problem(self, status: int, answer: dict[str, Any]) -> Outage | FetchError:
         if status in BUSY or _kind(answer) in BLOCKED:
             return Outage(_cause(status, answer))
-        return JobError(f"cannot write to {self.place}: {_cause(status, answer)}")
+        if status in REFUSED and _kind(answer) != "invalid_index_name_exception":
+            return FetchError(Reason.CODE_ERROR, _cause(status, answer))
+        raise JobError(f"cannot write to {self.place}: {_cause(status, answer)}")
 
     async def close(self) -> None:
         await self._session.close()

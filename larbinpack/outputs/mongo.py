@@ -34,8 +34,10 @@ except ImportError:
 LARGEST_DOCUMENT = 16 << 20
 CODEC: CodecOptions[Any] = CodecOptions(type_registry=TypeRegistry(fallback_encoder=plain))
 NOT_ALLOWED = {13, 18}
-# Codes that blame one document: its values, names, size, a validator or an index. Others are waited out.
-BAD_DOCUMENT = {2, 9, 14, 15, 22, 52, 53, 55, 56, 57, 61, 66, 121, 171, 10334, 11000, 16755, 17419, 17420}
+# Codes of trouble that passes: the network, an election, a shutdown, a time limit, a lock, a chunk on the
+# move, a full disk, or throttling. Any other is a refusal.
+PASSING = {6, 7, 24, 46, 50, 63, 64, 89, 91, 112, 133, 134, 150, 189, 202, 262, 462, 9001, 10107, 11600}
+PASSING |= {11601, 11602, 13388, 13435, 13436, 14031, 16500}
 
 # Scrapy's root logger takes every level, so the driver would format each command only to drop it.
 if not (driver_log := logging.getLogger("pymongo")).level:
@@ -50,6 +52,10 @@ def _timeouts(url: str) -> dict[str, Any]:
 def _cause(error: errors.PyMongoError) -> str:
     details = error.details if isinstance(error, errors.OperationFailure) else None
     return str((details or {}).get("errmsg") or error).partition(" (configured timeouts")[0]
+
+
+def _problem(code: int | None, message: str) -> Outage | FetchError:
+    return Outage(message) if code in PASSING else FetchError(Reason.CODE_ERROR, message)
 
 
 @contextmanager
@@ -106,20 +112,22 @@ class Mongo(Database):
         try:
             await self._collection.bulk_write(upserts, ordered=False)
         except errors.BulkWriteError as error:
-            if unconfirmed := error.details["writeConcernErrors"]:
-                raise Outage(unconfirmed[0]["errmsg"]) from None
+            for unconfirmed in error.details["writeConcernErrors"]:
+                if unconfirmed["code"] in PASSING:
+                    raise Outage(unconfirmed["errmsg"]) from None
+                raise JobError(f"cannot write to {self.place}: {unconfirmed['errmsg']}") from None
             return {
-                failed["index"]: FetchError(Reason.CODE_ERROR, failed["errmsg"])
-                if failed["code"] in BAD_DOCUMENT
-                else Outage(failed["errmsg"])
+                failed["index"]: _problem(failed["code"], failed["errmsg"])
                 for failed in error.details["writeErrors"]
             }
-        except errors.DocumentTooLarge as error:  # with its key; such a document is alone in its batch
-            return {0: FetchError(Reason.TOO_BIG, str(error))}
-        except errors.PyMongoError as error:
-            if getattr(error, "code", None) in NOT_ALLOWED:
-                raise JobError(f"cannot write to {self.place}: {_cause(error)}") from None
+        except errors.DocumentTooLarge as error:  # with its key
+            raise FetchError(Reason.TOO_BIG, str(error)) from None
+        except errors.ConnectionFailure as error:
             raise Outage(_cause(error)) from None
+        except errors.PyMongoError as error:
+            if isinstance(error, errors.OperationFailure) and error.code not in NOT_ALLOWED:
+                raise _problem(error.code, _cause(error)) from None
+            raise JobError(f"cannot write to {self.place}: {_cause(error)}") from None
         return {}
 
     async def close(self) -> None:

@@ -209,3 +209,54 @@ def test_a_wrong_index_fails_at_the_start(project, web, front, name):
         refused(project, web, [({"LARBIN_ELASTIC_URL": url, **more}, words) for url, more, words in cases])
     finally:
         other.stop()
+
+
+def refuse_all(database, name, refuses):
+    """With a validator or a mapping, whose errors look like one item's fault."""
+    if database.name == "MongoDB":
+        database.client[name].larbin.drop()
+        database.client[name].create_collection("larbin", validator={"title": 0} if refuses else {})
+    else:
+        database.ask("DELETE", f"/{name}")
+        database.ask(
+            "PUT",
+            f"/{name}",
+            {"mappings": {"properties": {"title": {"type": "long" if refuses else "text"}}}},
+        )
+
+
+@pytest.mark.parametrize("size", [3, 300])
+def test_a_fault_that_every_item_gets_discards_none(project, web, database, name, size):
+    urls = web.tree(size)
+    settings = {"seeds": web.url(), "out": None, "JOBDIR": "job", **database.settings(name)}
+    refuse_all(database, name, True)
+    assert "has refused the last" in project.crawl(DOWNLOAD_DELAY=0.01, **settings).wait(code=1).log
+    assert len(web.asked()) < 250
+    refuse_all(database, name, False)
+    project.crawl(**settings).wait()
+    assert set(database.documents(name)) == urls
+
+
+def test_a_unique_index_that_only_the_first_item_satisfies(project, web, mongo, name):
+    web.tree(30)
+    mongo.client[name].larbin.create_index("missing", unique=True)
+    assert "duplicate key" in project.crawl(seeds=web.url(), **mongo.settings(name)).wait(code=1).log
+
+
+def test_an_unlisted_error_for_the_first_and_the_last_item(project, web, mongo, name):
+    web["/"], web["/1"], web["/2"] = page("ja", "/1"), page("english", "/2"), page("ja", text="more")
+    mongo.client[name].larbin.create_index([("url", "text")], language_override="title")
+    settings = {"LARBIN_FAILURES": "failures.jsonl", "JOBDIR": "job", **mongo.settings(name)}
+    for _ in range(2):  # the second run has nothing left to try
+        project.crawl(seeds=web.url(), DOWNLOAD_DELAY=0.6, **settings).wait()
+    assert set(mongo.documents(name)) == {web.url("/1")}
+    assert [failure["url"] for failure in project.items("failures.jsonl")] == [web.url(), web.url("/2")]
+
+
+def test_an_unknown_error_for_every_write_stops_the_crawl(project, web, mongo, name):
+    web["/"] = lambda hit: is_failing.wait(30) and page("home")
+    is_failing, run = threading.Event(), project.crawl(seeds=web.url(), **mongo.settings(name))
+    wait_until(web.asked)
+    with mongo.refusing(name, errorCode=987654):
+        is_failing.set()
+        assert "has refused the only item" in run.wait(code=1).log

@@ -89,9 +89,11 @@ class Mongo(Server):
         return {document.pop("_id"): document for document in self.client[name][collection].find()}
 
     @contextlib.contextmanager
-    def refusing(self, name):
-        """Hang up on every write to a database."""
-        data = {"failCommands": ["update"], "closeConnection": True, "namespace": f"{name}.larbin"}
+    def refusing(self, name, **how):
+        """Hang up on every write to a database, or fail it in another way."""
+        data = {"failCommands": ["update"], "namespace": f"{name}.larbin"} | (
+            how or {"closeConnection": True}
+        )
         self.client.admin.command("configureFailPoint", "failCommand", mode="alwaysOn", data=data)
         try:
             yield
