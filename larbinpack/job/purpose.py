@@ -38,6 +38,6 @@ def objections(own: Purpose, reports: Iterable[dict[str, Any]]) -> dict[tuple[st
             found[report["name"], report["beat"]] = "an older larbinpack: stop or upgrade it"
         elif differing := [name for name in own if other and other[name] != own[name]]:
             found[report["name"], report["beat"]] = (
-                f"other {' and '.join(differing)}: name another job with LARBIN_JOB, or give no seeds to join it"
+                f"other {' and '.join(differing)}: set another LARBIN_JOB, or give no seeds to join it"
             )
     return found
