@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import inspect
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
@@ -28,14 +29,14 @@ class Feed:
     def __init__(self, settings: Settings, template: str, options: dict[str, Any]) -> None:
         self.template, self.name, scheme = template, without_credentials(template), urlparse(template).scheme
         try:
-            self.options = options = feed_complete_default_values_from_settings(options, settings, template)
+            self.options = options = _with_defaults(options, settings, template)
             self.encoding = codecs.lookup(options["encoding"] or "utf-8").name
         except (ValueError, LookupError) as error:
             raise JobError(f"the feed {self.name} is wrong: {error}") from None
         storage = settings.getwithbase("FEED_STORAGES").get(scheme)
-        exporter = settings.getwithbase("FEED_EXPORTERS").get(options["format"])
+        exporter = settings.getwithbase("FEED_EXPORTERS").get(options.get("format", ""))
         if not storage or not exporter:
-            what = f"format {options['format']!r}" if storage else f"scheme {scheme!r}"
+            what = f"format {options.get('format')!r}" if storage else f"scheme {scheme!r}"
             raise JobError(f"the feed {self.name} would be skipped: Scrapy knows no {what}")
         if options["batch_item_count"] and "%(batch_" not in template:
             raise JobError(f"the feed {self.name} is written in batches, so its name needs %(batch_id)d")
@@ -51,6 +52,13 @@ class Feed:
             and "postprocessing" not in options
             and not options["item_export_kwargs"].keys() & _OWN_QUOTING
         )
+
+
+def _with_defaults(options: dict[str, Any], settings: Settings, template: str) -> dict[str, Any]:
+    complete = feed_complete_default_values_from_settings
+    if "uri" in inspect.signature(complete).parameters:  # newer releases infer the format from it
+        return complete(options, settings, template)
+    return complete(options, settings)
 
 
 def feeds_in(settings: Settings) -> dict[str, Feed]:

@@ -6,11 +6,12 @@ import difflib
 from typing import Any, Self
 
 from scrapy.crawler import Crawler
-from scrapy.settings import BaseSettings
+from scrapy.settings import BaseSettings, default_settings
 
 from larbinpack.errors import JobError
 from larbinpack.options import ARGUMENTS, Options
 from larbinpack.scrapy_ext import defaults, hooks
+from larbinpack.scrapy_ext.arguments import adds_up, gather
 from larbinpack.scrapy_ext.settings import check_typed_settings, is_larbin
 from larbinpack.scrapy_ext.startup import TRIAL_COMMANDS
 
@@ -46,11 +47,17 @@ class Addon:
         if command in TRIAL_COMMANDS:
             settings.setdict(FOR_A_TRIAL, "cmdline")
         settings.setdict(defaults.FOR_EVERY_SPIDER, "addon")
+        for name, older in defaults.OLDER_SETTINGS.items():
+            if not hasattr(default_settings, name):
+                settings.setdict(older, "addon")
         if has_links := is_larbin(self._crawler.spider):
             _adopt_arguments(self._crawler.spider, settings)
             settings.setdict(defaults.FOR_THE_LARBIN_SPIDER, "addon")
             defaults.install_handler(settings)
-            defaults.skip_idle_work(settings, owns_logging=command == "crawl")
+            defaults.skip_idle_work(settings, owns_logging=command is not None)
+            defaults.name_feed_modes(settings)
+        else:
+            defaults.install_spider_middlewares(settings)
         check_typed_settings(settings)
         compares_fields = bool(Options.from_settings(settings).dedup_fields)
         defaults.install_components(settings, with_pipeline=has_links or compares_fields)
@@ -63,9 +70,12 @@ def _adopt_arguments(spider: Any, settings: BaseSettings) -> None:
     for name in spider.larbin_arguments.keys() - {*ARGUMENTS, "name", "start_urls"}:
         nearest = difflib.get_close_matches(name.lower(), ARGUMENTS, n=1, cutoff=0.75)
         is_meant = f"%({name})" in feeds or hasattr(type(spider), name) or (is_subclass and not nearest)
-        if not is_meant:
+        if not (is_meant or name.startswith("_")):  # Scrapyd passes _job and _version
             advice = f"did you mean {nearest[0]}?" if nearest else f"there are {', '.join(ARGUMENTS)}"
             raise JobError(f"{name} is not an argument of the larbin spider; {advice}")
+    for name, value in gather(hooks.typed_arguments()).items():
+        if adds_up(name):
+            setattr(spider, name, value)
     for name, setting in ARGUMENTS.items():
         if (value := getattr(spider, name, None)) is not None and not callable(value):
             settings.set(setting, value, "cmdline" if name in spider.larbin_arguments else "spider")

@@ -24,6 +24,11 @@ FOR_EVERY_SPIDER: dict[str, Any] = {
     "DNS_TIMEOUT": 10.0,
     "RESPONSE_MAX_ACTIVE_SIZE": 50_000_000,
 }
+# For a Scrapy that lacks one of the above, what it has in its place.
+OLDER_SETTINGS: dict[str, dict[str, Any]] = {
+    "DOWNLOAD_DELAY_JITTER": {"RANDOMIZE_DOWNLOAD_DELAY": False},
+    "RESPONSE_MAX_ACTIVE_SIZE": {"SCRAPER_SLOT_MAX_ACTIVE_SIZE": 50_000_000},
+}
 FOR_THE_LARBIN_SPIDER: dict[str, Any] = {
     "CONCURRENT_REQUESTS": 256,
     "COOKIES_ENABLED": False,
@@ -39,6 +44,10 @@ FOR_THE_LARBIN_SPIDER: dict[str, Any] = {
 EXPORTERS = {
     **dict.fromkeys(["jsonlines", "jsonl", "jl"], "larbinpack.outputs.exporters.JsonLinesExporter"),
     "csv": "larbinpack.outputs.exporters.CsvExporter",
+}
+SPIDER_MIDDLEWARES = {
+    "larbinpack.scrapy_ext.starts.LazyStartMiddleware": 1,  # next to the engine
+    "larbinpack.scrapy_ext.seen_filter.SeenFilterMiddleware": 1100,  # next to the spider
 }
 # Only Scrapy's Twisted handler honours these.
 TWISTED_ONLY = (
@@ -75,6 +84,11 @@ def install_components(settings: BaseSettings, *, with_pipeline: bool) -> None:
     _merge(settings, "EXTENSIONS", {"larbinpack.scrapy_ext.startup.Startup": -1000})
 
 
+def install_spider_middlewares(settings: BaseSettings) -> None:
+    if has_our_scheduler(settings):
+        _merge(settings, "SPIDER_MIDDLEWARES", SPIDER_MIDDLEWARES)
+
+
 def install_handler(settings: BaseSettings) -> None:
     changed = [
         n
@@ -85,6 +99,14 @@ def install_handler(settings: BaseSettings) -> None:
         logger.info("Keeping Scrapy's download handler, since %s is set", changed[0])
     else:
         _replace_stock(settings, "DOWNLOAD_HANDLERS", {"http": HANDLER, "https": HANDLER})
+
+
+def name_feed_modes(settings: BaseSettings) -> None:
+    """``-o`` adds to a file or to stdout. Unless that is spelled out, Scrapy warns that it may change."""
+    if not settings["FEED_MODE"]:
+        for uri, options in settings.getdict("FEEDS").items():
+            if "://" not in str(uri) and not options.keys() & {"mode", "overwrite"}:
+                settings["FEEDS"].set(uri, options | {"mode": "append"}, "cmdline")
 
 
 def fit_to_open_files(settings: BaseSettings) -> None:

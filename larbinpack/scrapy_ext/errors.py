@@ -58,4 +58,6 @@ def code_error(error: BaseException | None) -> FetchError:
 
 def for_scrapy(error: FetchError) -> Exception:
     """The same exception as without us, where there is one."""
-    return error.cause or Refused(error.reason, error.detail, status=error.status)
+    if error.cause:
+        return error.cause.with_traceback(None)  # that of a robots.txt is raised for each request in turn
+    return Refused(error.reason, error.detail, status=error.status)

@@ -127,6 +127,8 @@ class Feeds:
     ) -> FeedSlot:
         try:
             self._flush()  # the batch that has just ended
+            if uri_template not in self._feeds:  # older releases spell a Path as a file: URI
+                self._feeds[uri_template] = Feed(self._crawler.settings, uri_template, feed_options)
             return self._make_slot(self._feeds[uri_template], batch_id, uri, feed_options, spider)
         except Exception as error:
             self._supervisor.fail(error)  # Scrapy would log it, and crawl on without the feed

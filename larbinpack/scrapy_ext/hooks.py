@@ -130,6 +130,14 @@ def running_command() -> str | None:
     return str(frame.f_locals["cmdname"]) if (frame := _command_frame()) else None
 
 
+def typed_arguments() -> list[str]:
+    """Each ``NAME=VALUE`` after an ``-a``. Scrapy keeps only the last of each name."""
+    if not (frame := _command_frame()):
+        return []
+    parser, argv = frame.f_locals["parser"], frame.f_locals["argv"]
+    return list(getattr(parser.parse_known_args(argv[1:])[0], "spargs", ()))
+
+
 def set_exit_code(code: int) -> None:
     if frame := _command_frame():
         frame.f_locals["cmd"].exitcode = code

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any
 
 from scrapy import Request
@@ -47,6 +48,12 @@ def response_of(fetched: Fetched, request: Request | None) -> Response:
         "protocol": f"HTTP/{fetched.version}",
     }
     return kind(fetched.url, fetched.status, headers, fetched.body, request=request, **details)
+
+
+def size_of(response: Response) -> int:
+    """With ``meta["body_file"]``, a response has no body to ask for."""
+    file = getattr(response, "body_file", None)
+    return Path(file).stat().st_size if file else len(response.body)
 
 
 def fetched_of(response: Response, downloaded: Fetched | None = None) -> Fetched:

@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from dataclasses import replace
 from typing import Self
+from weakref import WeakSet
 
-from scrapy import Request
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import NotConfigured
+from scrapy.exceptions import CloseSpider, NotConfigured
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
-from larbinpack.crawl.politeness import Turn
-from larbinpack.errors import FetchError
+from larbinpack.crawl.politeness import BUSY, Turn, retry_after
+from larbinpack.errors import NO_ANSWER, FetchError
 from larbinpack.job.tickets import Target, Ticket, Withdrawn
+from larbinpack.job.timing import now
 from larbinpack.net import guard
 from larbinpack.scrapy_ext import hooks, watchers
-from larbinpack.scrapy_ext.errors import NotSent, for_scrapy
-from larbinpack.scrapy_ext.messages import LINK
+from larbinpack.scrapy_ext.errors import NotSent, explain, for_scrapy
+from larbinpack.scrapy_ext.messages import LINK, size_of
 from larbinpack.scrapy_ext.project import project_of
+from larbinpack.scrapy_ext.proxies import ProxyPauses
+from larbinpack.scrapy_ext.settings import has_own
 from larbinpack.urls.parse import split
+
+DENIED = "robotstxt_denied"
+
+logger = logging.getLogger("larbinpack")
 
 
 class _Middleware:
@@ -64,11 +73,29 @@ class RobotsMiddleware(_Middleware):
         if not crawler.settings.getbool("ROBOTSTXT_OBEY"):
             raise NotConfigured
         super().__init__(crawler)
+        self._is_start_denied = self._has_crawled = False
+        if not self._project.run.links:
+            crawler.signals.connect(self._received, signals.response_received)
+            crawler.signals.connect(self._close_if_denied, signals.spider_idle)
 
     async def _check(self, request: Request, target: Target, ticket: Ticket | None) -> None:
         if target.url and target.obeys_robots:
             robots, (origin, path) = self._project.run.robots, split(target.url)
-            robots.enforce(await robots.file_for(origin, target), path)
+            file = await robots.file_for(origin, target)
+            if request.meta.get("is_start_request") and file.rules.forbidding(path):
+                self._is_start_denied = True
+            robots.enforce(file, path)
+
+    def _received(self, request: Request) -> None:
+        is_robots_txt = request.meta.get("is_robotstxt_request")
+        if request.meta.get("is_start_request") or (self._project.run.is_resumed and not is_robots_txt):
+            self._has_crawled = True
+            self._crawler.signals.disconnect(self._received, signals.response_received)
+
+    def _close_if_denied(self) -> None:
+        if self._is_start_denied and not self._has_crawled and self._project.run.may_end():
+            logger.error("No start request could be crawled, and robots.txt forbids at least one")
+            raise CloseSpider(DENIED)
 
 
 class PolitenessMiddleware(_Middleware):
@@ -84,6 +111,9 @@ class PolitenessMiddleware(_Middleware):
             watchers.has_our_handler(crawler),
         )
         self._turns: dict[Request, list[Turn]] = {}
+        self._in_default_slot: WeakSet[Request] = WeakSet()
+        self._proxy_pauses = ProxyPauses(self._project.run)
+        self._may_rotate = has_own(crawler.settings, "DOWNLOADER_MIDDLEWARES")
 
     async def _check(self, request: Request, target: Target, ticket: Ticket | None) -> None:
         if ticket and ticket.refusal:
@@ -95,29 +125,63 @@ class PolitenessMiddleware(_Middleware):
         elif target.is_link and (not self._has_our_handler or "download_handler" in request.meta):
             await guard.addresses_within(target.reach, host, self._project.resolver)
         await hooks.wait_out_delay(self._crawler, request)
-        turn = await self._politeness.begin(target, host, ticket)
+        if target.is_proxied:
+            await self._proxy_pauses.wait(host, request.meta["proxy"], ticket)
+        try:
+            turn = await self._politeness.begin(target, host, ticket)
+        except Withdrawn:
+            clock = self._politeness.clocks[target.slot]
+            if (
+                ticket
+                and clock is not ticket.lane.clock
+                and self._politeness.clocks.is_too_long(clock, now())
+            ):
+                # A middleware has chosen the slot, and would choose it again at once.
+                self._politeness.rest(ticket.lane.clock, clock.due, clock.aside or "it asked for a pause")
+            raise
         self._turns.setdefault(request, []).append(turn)
+        if "download_slot" not in request.meta:
+            self._in_default_slot.add(request)
         if task := asyncio.current_task():  # if it is cancelled, no method below is called
             task.add_done_callback(lambda _: self._abandon(request, turn))
 
     def _abandon(self, request: Request, turn: Turn) -> None:
         if turn in self._turns.get(request, ()):
-            self._end_turn(request)
+            self._turns[request].remove(turn)
+            if not self._turns[request]:
+                del self._turns[request]
+            self._politeness.end(turn)
 
     def process_response(self, request: Request, response: Response) -> Response:
-        self._end_turn(request, response)
+        if turn := self._take_turn(request):
+            download, proxy = request.meta.get(LINK), request.meta.get("proxy")
+            size = download.fetched.size if download and download.fetched else size_of(response)
+            status: int | None = response.status
+            if proxy and self._may_rotate and status in BUSY and (pause := retry_after(response.headers)):
+                self._proxy_pauses.pause(urlparse_cached(request).hostname or "", proxy, pause)
+                status = None
+            self._politeness.end(turn, status, response.headers, size + len(request.body))
+            if request in self._in_default_slot and 300 <= response.status < 400:
+                # Older releases would take the slot that they wrote here along to the next host.
+                request.meta.pop("download_slot", None)
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
-        self._end_turn(request)
+        if turn := self._take_turn(request):
+            self._politeness.end(turn, error=(error := explain(exception)))
+            is_own = turn.ticket and not turn.target.is_link
+            if (
+                turn.ticket
+                and is_own
+                and error.reason in NO_ANSWER
+                and self._politeness.connectivity.is_paused
+            ):
+                turn.ticket.is_withdrawn = True  # our own outage costs no retry
+                raise NotSent
 
-    def _end_turn(self, request: Request, response: Response | None = None) -> None:
-        if turns := self._turns.pop(request, None):
-            if len(turns) > 1:  # the same Request object is being downloaded twice
-                self._turns[request] = turns[1:]
-            if response is None:
-                return self._politeness.end(turns[0])
-            download = request.meta.get(LINK)
-            size = download.fetched.size if download and download.fetched else len(response.body)
-            self._politeness.end(turns[0], response.status, response.headers, size + len(request.body))
-        return None
+    def _take_turn(self, request: Request) -> Turn | None:
+        if not (turns := self._turns.pop(request, None)):
+            return None
+        if len(turns) > 1:  # the same Request object is being downloaded twice
+            self._turns[request] = turns[1:]
+        return turns[0]

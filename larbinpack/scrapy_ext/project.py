@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import cached_property, partial
+from http import HTTPStatus
 from typing import Any, cast
 
 from scrapy import Request, signals
@@ -19,7 +20,7 @@ from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.request import RequestFingerprinter
 
 from larbinpack.crawl.run import Run
-from larbinpack.errors import FetchError, JobError
+from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.frontier.clock import Pace
 from larbinpack.frontier.robots import product_tokens
 from larbinpack.job.supervisor import Supervisor
@@ -173,6 +174,9 @@ class ScrapyProject:
             if self.run.supervisor.engine.is_closing():
                 raise Withdrawn from None
             raise explain(error.with_traceback(None)) from None
+        if target.is_robots_txt and fetched.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+            # That is the proxy's answer, and says nothing of the site's rules.
+            raise FetchError(Reason.NO_CONNECTION, "the proxy wants a password (407)")
         if (
             "cached" in fetched.response.flags
             and target.is_link
@@ -193,6 +197,8 @@ class ScrapyProject:
         else:
             parent: Request = target.subject
             meta |= {name: parent.meta[name] for name in _INHERITED_BY_ROBOTS if name in parent.meta}
+            if password := parent.headers.getlist(b"Proxy-Authorization"):
+                headers[b"Proxy-Authorization"] = password
             meta |= {"download_slot": target.slot, "download_maxsize": request.max_size}
         if target.is_robots_txt:
             meta |= dict.fromkeys(["dont_obey_robotstxt", "is_robotstxt_request", "allow_offsite"], True)

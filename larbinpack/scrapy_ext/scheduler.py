@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
+from collections.abc import Callable
 from contextvars import copy_context
+from functools import partial
 from typing import Self
 
 from scrapy import Request, Spider, signals
@@ -25,10 +26,11 @@ from larbinpack.scrapy_ext import collector, hooks
 from larbinpack.scrapy_ext.acknowledging import Acknowledger
 from larbinpack.scrapy_ext.dupefilter import BitTableDupeFilter
 from larbinpack.scrapy_ext.feeds import Feeds
+from larbinpack.scrapy_ext.middlewares import DENIED
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.scrapy_ext.spider_state import SpiderState
-from larbinpack.seen.table import BitTable
-from larbinpack.urls.key import variant
+from larbinpack.scrapy_ext.starts import StartKeys
+from larbinpack.scrapy_ext.unstorable import Unstorable, current_work
 from larbinpack.urls.parse import host_of, split
 
 MOST_PRIORITY = 1 << 50
@@ -48,7 +50,8 @@ class FourQueueScheduler(BaseScheduler):
         )
         # Our own dupefilter's test is made by the shard's owner, who may be another worker.
         self._tests_seen = type(self.df).request_seen is BitTableDupeFilter.request_seen
-        self._starts = _StartKeys()
+        self._starts, self._unstorable = StartKeys(self._run), Unstorable(self._run)
+        self._taken: list[Request] | None = None  # during a call of a subclass's next_request
         self._restarts: set[asyncio.Task[None]] = set()
         self._context = copy_context()
 
@@ -58,7 +61,10 @@ class FourQueueScheduler(BaseScheduler):
 
     def open(self, spider: Spider) -> Deferred[None] | None:
         crawler, run = self.crawler, self._run
-        self.spider, self._acknowledger, self._feeds = spider, Acknowledger(crawler), Feeds(crawler)
+        self.spider, self._feeds = spider, Feeds(crawler)
+        self._acknowledger = Acknowledger(crawler, self._unstorable)
+        if type(self).next_request is not FourQueueScheduler.next_request:
+            self.next_request = partial(self._ask_subclass, self.next_request)  # type: ignore[method-assign]
         if run.store.durable and not run.store.shared:
             run.tables.before_commit.append(SpiderState(run, spider).save)
         run.queue.on_reset.append(self._start_again)
@@ -74,6 +80,8 @@ class FourQueueScheduler(BaseScheduler):
     def close(self, reason: str) -> Deferred[None]:
         async def end() -> None:
             collector.restore()
+            if reason in ("finished", DENIED):
+                self._starts.finish()
             await self._run.end(reason)
             if closing := self.df.close(reason):
                 await closing.asFuture(asyncio.get_running_loop())
@@ -81,31 +89,36 @@ class FourQueueScheduler(BaseScheduler):
         return deferred_from_coro(end())
 
     def __len__(self) -> int:
-        return sum(sum(shard.lengths) for shard in self._run.queue.frontier.shards.values())
+        shards = self._run.queue.frontier.shards.values()
+        return len(self._unstorable) + sum(sum(shard.lengths) for shard in shards)
 
     def enqueue_request(self, request: Request) -> bool:
         """Queue a request. False means that it was seen before, and the engine drops it."""
         run, ticket, home = self._run, current_ticket.get(), self._project.slot_of(request)
-        replaces = ticket if ticket and ticket.successor is request else None
+        cause = ticket or current_work.get()
+        replaces = cause is not None and cause.successor is request
         key = None
         if request.meta.pop("skip_dupefilter_once", False) or (replaces and self._comes_back(request)):
             pass
         elif request.dont_filter:
-            is_start = not ticket and request.meta.get("is_start_request")
+            is_start = not cause and request.meta.get("is_start_request")
             if is_start and run.store.durable and not request.meta.get("larbin_every_run"):
                 key = self._starts.next_key(self._project.key_of(request))
         elif self._tests_seen:
             key = self._project.key_of(request)
         elif self.df.request_seen(request):
             return self._drop(request)
-        if key is not None and run.queue.has_seen(home, key):
+        if key is not None and (run.queue.has_seen(home, key) or key in self._unstorable.keys):
             return self._drop(request)
         try:
             record = self._project.records.encode(request)
         except JobError as error:
-            run.supervisor.fail(error)
-            return False
-        urgent = replaces.entry.is_urgent if replaces else request.priority > 0
+            self._counts["scheduler/unserializable"] += 1
+            self._counts["scheduler/enqueued/memory"] += 1
+            self._counts["scheduler/enqueued"] += 1
+            self._unstorable.add(request, home, key, error)
+            return True
+        urgent = ticket.entry.is_urgent if ticket and replaces else request.priority > 0
         priority = max(-MOST_PRIORITY, min(request.priority, MOST_PRIORITY))
         self._counts["scheduler/enqueued/memory" if record[:1] == b"R" else "scheduler/enqueued/disk"] += 1
         lane = lane_until(home, now() + wait) if (wait := hooks.delay_left(request)) else home
@@ -132,12 +145,24 @@ class FourQueueScheduler(BaseScheduler):
                     self.crawler.engine.crawl(output)
 
         if not self._run.supervisor.engine.is_closing():
-            self._starts = _StartKeys()
+            self._starts.start_over()
             self._restarts.add(task := self._run.supervisor.spawn(restart(), self._context.copy()))
             task.add_done_callback(self._restarts.discard)
 
     def next_request(self) -> Request | None:
         """A request whose host is due. On None the engine waits, and is woken when one is."""
+        request = self._next_unstorable() or self._next_stored()
+        if request and self._taken is not None:
+            self._taken.append(request)
+        return request
+
+    def _next_unstorable(self) -> Request | None:
+        if request := self._unstorable.pop():
+            self._counts["scheduler/dequeued/memory"] += 1
+            self._counts["scheduler/dequeued"] += 1
+        return request
+
+    def _next_stored(self) -> Request | None:
         if (ticket := self._context.run(self._run.next_request)) is None:
             return None
         self._counts[f"scheduler/dequeued/{'memory' if ticket.entry.record[:1] == b'R' else 'disk'}"] += 1
@@ -146,25 +171,24 @@ class FourQueueScheduler(BaseScheduler):
         self._acknowledger.follow(ticket, request)
         return request
 
+    def _ask_subclass(self, next_request: Callable[[], Request | None]) -> Request | None:
+        """It may hand out a copy of the last request that it took from us, and pass over the others."""
+        taken: list[Request] = []
+        self._taken = taken
+        request = next_request()
+        self._taken = None
+        if request and taken:
+            original = request if request in taken else taken[-1]
+            taken.remove(original)
+            self._acknowledger.replace(original, request)
+        for skipped in taken:
+            self._acknowledger.skip(skipped)
+        return request
+
     def has_pending_requests(self) -> bool:
         """False lets the engine close, though requests may be left on hosts that were set aside."""
-        return bool(self._restarts) or self._run.has_work()
+        return bool(self._restarts or self._unstorable) or self._run.has_work()
 
     def _stay_open(self) -> None:
         if not self._run.may_end():
             raise DontCloseSpider
-
-
-class _StartKeys:
-    """Keys for start requests that skip the dupefilter: the second equal one is another request."""
-
-    def __init__(self) -> None:
-        self._met = BitTable("starts", {}, 100_000)
-        self._repeats: Counter[int] = Counter()
-
-    def next_key(self, key: int) -> int:
-        if not self._met.add(first := variant(key, "start")):
-            self._repeats[key] += 1
-            return variant(first, self._repeats[key])
-        self._met.changes()  # nothing of this table is stored
-        return first

@@ -20,6 +20,7 @@ from larbinpack.net.dns import Resolver
 from larbinpack.options import Options, ScrapyOptions, flag, number
 
 SPARE_FILES = 48
+SOCKETS_ON_WINDOWS = 512  # all that select() can watch there, and Scrapy's event loop uses it
 MOST_IDLE_CONNECTIONS = 2048
 _TYPED = {
     **dict.fromkeys(["DOWNLOAD_DELAY", "DOWNLOAD_DELAY_JITTER", "DOWNLOAD_TIMEOUT"], number(float)),
@@ -114,6 +115,7 @@ def client_settings(settings: BaseSettings) -> ClientSettings:
         ),
         timeout=settings.getfloat("DOWNLOAD_TIMEOUT"),
         max_size=settings.getint("DOWNLOAD_MAXSIZE"),
+        warn_size=settings.getint("DOWNLOAD_WARNSIZE"),
         keeps_partial=not settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS"),
         # Downloads may take half of the sockets.
         most_idle=settings.getint("CONCURRENT_CONNECTIONS_PER_HANDLER")
@@ -129,7 +131,10 @@ def bind_address(value: Any) -> tuple[str, int] | None:
 
 def sockets_allowed() -> int:
     """How many sockets fit under the open-files limit, which is first raised as far as is useful."""
-    import resource
+    try:
+        import resource
+    except ImportError:
+        return SOCKETS_ON_WINDOWS - SPARE_FILES
 
     for wanted in (65536, 10240):  # macOS allows no more than the second
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

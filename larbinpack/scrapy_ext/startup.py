@@ -14,6 +14,7 @@ from larbinpack.scrapy_ext.feeds import check_feeds
 from larbinpack.scrapy_ext.outputs import Outputs
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.scrapy_ext.settings import has_our_scheduler
+from larbinpack.scrapy_ext.starts import check_start
 from larbinpack.stores.base import Outage
 
 # These try out a spider, and must not touch its job or its outputs.
@@ -33,6 +34,8 @@ class Startup:
     def __init__(self, crawler: Crawler) -> None:
         command, run = hooks.running_command(), project_of(crawler).run
         try:
+            if crawler.spider and command not in TRIAL_COMMANDS:
+                check_start(crawler.spider)
             if not has_our_scheduler(crawler.settings):
                 for name in (name for name in NEED_OUR_SCHEDULER if getattr(run.options, name) is not None):
                     raise JobError(f"LARBIN_{name.upper()} needs larbinpack's scheduler: remove SCHEDULER")

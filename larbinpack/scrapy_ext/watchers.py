@@ -67,10 +67,12 @@ def watches_downloads(crawler: Crawler) -> bool:
             for name in ("download_timeout", "http_user", "allowed_domains")
         )
         or is_the_projects(type(crawler.logformatter))
-        or any(
-            not each.__module__.startswith(_IDLE_RECEIVERS) for each in receivers(crawler, *_DOWNLOAD_SIGNALS)
-        )
+        or has_listeners(crawler, *_DOWNLOAD_SIGNALS)
     )
+
+
+def has_listeners(crawler: Crawler, *of_signals: object) -> bool:
+    return any(not each.__module__.startswith(_IDLE_RECEIVERS) for each in receivers(crawler, *of_signals))
 
 
 def watches_responses(crawler: Crawler) -> bool:

@@ -1,6 +1,7 @@
 """An existing project adds one line and gets the same items."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -196,3 +197,27 @@ def test_the_fast_link_path(project, web):
     assert items_of(project, web, "fast_rules", addon=True) == items_of(project, web, "rules", addon=False)
     assert "dupefilter/filtered" not in project.runs[0].log and "dupefilter/filtered" in project.runs[1].log
     assert len(items_of(project, web, "following", addon=True)) == 15
+
+
+def test_seen_requests_are_dropped_early_only_where_nobody_could_tell(project, web):
+    web["site/7"] = page("back", "/1", "/3", "/4", "/1")
+    stats = []
+    for addon in (False, True):
+        items_of(project, web, "rules", addon=addon)
+        stats.append(re.findall(r"'(?:dupefilter/filtered|request_depth_max)': \d+", project.runs[-1].log))
+    assert stats[0] == stats[1] and len(stats[0]) == 2
+    project.configure(
+        """
+        from scrapy import signals
+        class Listener:
+            @classmethod
+            def from_crawler(cls, crawler):
+                crawler.signals.connect(cls.dropped, signals.request_dropped)
+                return cls()
+            @staticmethod
+            def dropped(request):
+                print("Heard of", request.url)
+        EXTENSIONS = {Listener: 0}
+        """
+    )
+    assert project.crawl("rules", port=web.port).wait().log.count("Heard of") == 3

@@ -57,3 +57,41 @@ def test_one_good_seed_is_enough(project, web):
     project.crawl(seeds=f"{web.url('/missing', 'other')},{web.url()}").wait()
     assert set(project.urls()) == urls
     assert not list(project.folder.glob("larbin-*")), "the temporary store is removed"
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        ("core.engine.ExecutionEngine", "_handle_downloader_output"),
+        ("core.engine._Slot", "remove_request"),
+        ("extensions.feedexport.FeedExporter", "_start_new_batch"),
+    ],
+)
+def test_a_scrapy_without_one_of_our_hooks_is_refused(project, web, owner, name):
+    project.configure(f"import scrapy.core.engine, scrapy.extensions.feedexport\ndel scrapy.{owner}.{name}")
+    project.crawl(seeds=web.url()).refused(name, "upgrade larbinpack")
+    assert not web.hits
+
+
+def test_a_job_needs_no_unix_module(project, web):
+    project.configure(
+        """
+        import builtins
+        def refuse(name, scope=None, *others, real=builtins.__import__, **named):
+            if name in ("fcntl", "resource") and (scope or {}).get("__name__", "").startswith("larbinpack"):
+                raise ModuleNotFoundError(name, name=name)
+            return real(name, scope, *others, **named)
+        builtins.__import__ = refuse
+        """
+    )
+    urls = web.tree(3)
+    project.crawl(seeds=web.url(), JOBDIR="job").wait()
+    assert set(project.urls()) == urls
+
+
+def test_the_line_for_scrapy_list_and_scrapyd(project, web):
+    project.configure('SPIDER_MODULES += ["larbinpack.scrapy_ext.spider"]')
+    assert project.scrapy("list").wait().log.split() == ["larbin"]
+    urls = web.tree(2)
+    project.scrapy("crawl", "larbin", f"-aseeds={web.url()}", "-a_job=1f", "-opages.jsonl").wait()
+    assert set(project.urls()) == urls
