@@ -15,15 +15,15 @@ from larbinpack.extract.content.features import SEPARATOR, Indexes, look_up
 from larbinpack.extract.content.network import ROUNDS, Graph, graph_of, logits
 from training.examples import Example
 
-WIDTH = 16
-EPOCHS = 16
+WIDTH = 24
+EPOCHS = 14
 BATCH = 8  # pages
 LEARNING_RATE = 0.006
-WEIGHT_DECAY = 0.1
-LEAST_SITES = 25  # a word is known if this many sites use it
+WEIGHT_DECAY = 0.15
+LEAST_SITES = 20  # a word is known if this many sites use it
 WORD_DROPOUT = (0.1, 0.9)  # each page draws its own rate from this range
 NUMBER_DROPOUT = 0.1
-SET_WEIGHTS = {"mixed": 1.0, "articles": 4.0, "passages": 1.0}
+SET_WEIGHTS = {"mixed": 1.0, "articles": 4.0, "passages": 1.5}
 MOST_NODES = 3000  # larger pages are few, and would take most of the time
 
 

@@ -1,6 +1,7 @@
 """Parse a page into the tree that a browser would end up showing, less what is never text."""
 
 import re
+from itertools import islice
 from typing import NamedTuple
 
 import turbohtml
@@ -15,6 +16,7 @@ _NOT_TEXT = (
 _SELF_CLOSED = re.compile(r"<(?!br\b)([a-z][a-z0-9]*+)((?:\s[^<>]*)?)/>")
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 _LONGEST_FIELD = 300  # each run of text is looked for in the head's fields
+_MAX_DEPTH = 256
 _SLOT_ID = re.compile(r"(.*)[BP](:[0-9a-f]+)")
 
 
@@ -42,13 +44,15 @@ def parse(html: str, xhtml: bool) -> Document:
 
 
 def head_of(document: Document) -> Head:
+    head = document.select_one("head") or document
+
     def read(selector: str) -> str:
-        element = document.select_one(selector)
+        element = head.select_one(selector)
         text = (element.attr("content") or element.text) if element else ""
         return " ".join(text[: 4 * _LONGEST_FIELD].split())[:_LONGEST_FIELD]
 
     return Head(
-        title=read("head > title"),
+        title=read("title"),
         description=read("meta[name=description], meta[property='og:description']"),
         kind=read("meta[property='og:type']"),
     )
@@ -66,7 +70,8 @@ def _fill_slots(document: Document, slots: list[Element]) -> None:
     for slot in slots:
         match = _SLOT_ID.fullmatch(slot.attr("id") or "")
         part = streamed.pop(f"{match[1]}S{match[2]}", None) if match else None
-        if part is None or slot.parent is None or part in slot.ancestors:
+        ancestors = list(islice(slot.ancestors, _MAX_DEPTH))
+        if part is None or part in ancestors or not 0 < len(ancestors) < _MAX_DEPTH:
             continue
         if isinstance(opening := slot.previous_sibling, Comment) and opening.data == "$?":
             _remove_placeholder(slot)

@@ -12,6 +12,7 @@ _SOURCES = (
 _DRAWINGS = ".MathJax_Preview, .MathJax, .MathJax_Display, .MathJax_CHTML, .MathJax_SVG, .MathJax_SVG_Display"
 _WRAPPERS = ".katex, .mwe-math-element, mjx-container"
 _DELIMITED = re.compile(r"\\\((.*)\\\)|\\\[(.*)\\\]|\$\$(.*)\$\$|(\\begin\{.*\})", re.DOTALL)
+_COMMENT = re.compile(r"(?<!\\)%.*")
 _LAYOUTS = {
     "mfrac": r"\frac{{{0}}}{{{1}}}",
     "mroot": r"\sqrt[{1}]{{{0}}}",
@@ -39,9 +40,15 @@ def rewrite_formulas(root: Element) -> None:
         whole = source.closest(_WRAPPERS) or source
         fence = "$$" if is_display else "$"
         formula = Element(FORMULA)
-        formula.text = fence + " ".join(re.sub(r"(?<!\\)%.*\n", " ", tex).split()) + fence
+        formula.text = fence + _one_line(tex) + fence
         replaced.update(whole.iter_elements())
         whole.replace_with(Element("div", children=[formula]) if is_display else formula)
+
+
+def _one_line(tex: str) -> str:
+    """A comment would take in all the lines that are joined to it."""
+    *lines, last = tex.split("\n")
+    return " ".join(" ".join([*(_COMMENT.sub("", line) for line in lines), last]).split())
 
 
 def _read(source: Element) -> tuple[str, bool]:

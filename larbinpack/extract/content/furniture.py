@@ -33,15 +33,25 @@ def remove_furniture(root: Element) -> None:
     root.remove("textarea")
     _remove_cookie_banners(root)
     length, size = len(root.text), 0
+    removed = []
     for element in root.select(_DECLARED):
-        if element.tag == "header" and element.select_one("h1"):
+        if _may_be_content(element):
             continue
         # What holds most of the page is a wrapper, whatever it says: an unclosed <nav>, say.
         if 8 * len(element.text) > length:
             size = size or _size(root)
             if 2 * _size(element) > size:
                 continue
-        element.extract()
+        removed.append(element.extract())
+    if not next(root.stripped_strings, ""):
+        root.extend(removed)  # the page has nothing else
+
+
+def _may_be_content(element: Element) -> bool:
+    """A header may be a post's, and an aside a note."""
+    if element.tag == "header":
+        return element.select_one("h1, h2") is not None
+    return element.tag == "aside" and element.select_one("a[href]") is None
 
 
 def _size(element: Element) -> int:

@@ -1,6 +1,7 @@
 """Write a tidied tree as text or as Markdown. Both change the tree that they are given."""
 
 import re
+from functools import lru_cache
 
 import can_ada
 from turbohtml import Document, Element, Markdown
@@ -36,6 +37,7 @@ def _tick(element: Element, markdown: str) -> str:
     return "[x]" if "x" in markdown else "[ ]"
 
 
+_parse_base = lru_cache(maxsize=1)(can_ada.parse)
 _MARKDOWN = Markdown(
     tables=Markdown.Tables(cell_blocks="text"),
     converters={"sup": _script, "sub": _script, FORMULA: _formula, TICK: _tick},
@@ -77,7 +79,7 @@ def to_markdown(root: Element, base: str) -> str:
 
 def base_of(document: Document, url: str) -> str:
     """Return the address that the page's links are relative to."""
-    if declared := document.select_one("head > base[href]"):
+    if (head := document.select_one("head")) and (declared := head.select_one("base[href]")):
         base = _absolute(url, declared.attr("href") or "")
         if 0 < len(base) <= _MAX_BASE_LENGTH:
             return base
@@ -104,7 +106,7 @@ def _image_source(image: Element, base: str) -> str:
 def _absolute(base: str, target: str) -> str:
     """Return "" for a target that is no use to a reader: broken, a script or inline data."""
     try:
-        url: str = (can_ada.parse(base) + target).href
+        url: str = (_parse_base(base) + target).href
     except (ValueError, TypeError):
         return ""
     return "" if url.startswith(("javascript:", "vbscript:", "data:", "blob:", "about:")) else url

@@ -5,7 +5,9 @@ page. Losing content is worse than keeping clutter, so each rule here only adds 
 """
 
 import re
+from collections import Counter
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from larbinpack.extract.content.outline import Outline
 
 _LEAST_SCORE = -0.3
 _LEAST_CODE_SCORE = -3
+_PLAIN_NAMES = 8
+_LEAST_PRODUCTS = 6
 _STORY_SHARE = 0.9
 _SERIES_SHARE = 0.9
 _LEAST_SHARE_OF_MAIN = 0.15
@@ -22,10 +26,13 @@ _LINK_SHARE = 0.9  # of a run that counts as a link
 _SMALL_PAGE = 1200
 _LEAST_CONTENT = 200
 _SENTENCE = 40
+_LONGEST_CARD = 120
 
 _HEADINGS = ("h1 ", "h2 ", "h3 ", "h4 ", "h5 ", "h6 ")
 _LABELS = (*_HEADINGS, "summary ", "p tab-title", "p admonition-title")
 _PERMALINK_SIGNS = ("¶", "#", "\u200b", "\uf0c1")
+_BARE_NAME = re.compile(r"\w+ *( \w+ )?")  # a tag, and perhaps the first one inside it
+_PRICE = re.compile(r"[$€£¥₹] ?\d|\d ?(€|zł|kr\b|円|元|₽)")
 _CLUTTER_NAME = re.compile(
     r"(?<![a-z0-9])((main|top|sub|site|page)?(nav(bar|igation|header|footer)?|menu|footer)|sidebar|masthead"
     r"|breadcrumbs?|pagination|pager|ads?|advert(isement)?|share|sharing|social|newsletter|subscribe"
@@ -50,6 +57,7 @@ class Verdict:
             self.kept[heading] = True
         if not self._widen() and is_restored and outline.texts[heading or 0] in title:
             self.headline = heading
+        self._keep_product_grid(tree)
         self._complete_series(tree)
         self._complete_tables()
         self._keep_labels()
@@ -76,15 +84,23 @@ class Verdict:
         if found < _LEAST_CONTENT or (main and found < _LEAST_SHARE_OF_MAIN * self._size_of(main)):
             self.kept |= self._uncluttered(main)  # an index, a product grid or a stub
             return True
-        is_small = sizes.sum() < _SMALL_PAGE
-        if not is_small and not self._is_manual():
+        is_simple = sizes.sum() < _SMALL_PAGE or self._is_plain()
+        if not is_simple and not self._is_manual():
             return False
         start = self.kept.argmax()
         self.kept[start:] |= self._uncluttered(self._story())[start:]
-        if is_small:
+        if is_simple:
             unlinked = sizes * (1 - np.array(outline.link_shares))
-            self.kept |= self._is_code | (self._uncluttered(0) & (unlinked > _SENTENCE))
+            is_wanted = unlinked > _SENTENCE
+            between = slice(start, self.kept.nonzero()[0][-1])
+            is_wanted[between] = unlinked[between] > 0
+            self.kept |= self._is_code | (self._uncluttered(0) & is_wanted)
         return True
+
+    def _is_plain(self) -> bool:
+        """A page with hardly a class or an id has no template to speak of."""
+        names = set(self._outline.names)
+        return len(names) < 4 * _PLAIN_NAMES and sum(map(_is_named, names)) <= _PLAIN_NAMES
 
     def _is_manual(self) -> bool:
         """A manual has code, or headings that end in a link to themselves."""
@@ -119,6 +135,24 @@ class Verdict:
             clear[entry] = clear[parents[entry]] and not _is_clutter(names[entry])
         return np.array(clear)[list(self._outline.runs)]
 
+    def _keep_product_grid(self, tree: Tree) -> None:
+        """Keep the largest grid of priced cards, unless the page has a price of its own before it."""
+        texts = self._outline.texts
+        priced = [n for n, text in enumerate(texts) if len(text) < _LONGEST_CARD and _PRICE.search(text)]
+        if len(priced) < _LEAST_PRODUCTS:
+            return
+        # Two neighbouring prices meet in the container of their cards.
+        grids: Counter[int] = Counter()
+        parents = tree.parents.tolist()
+        for earlier, node in pairwise(tree.leaves[priced].tolist()):
+            while node > earlier:
+                node = parents[node]
+            grids[node] += 1
+        grid, pairs = grids.most_common(1)[0]
+        inside = (tree.leaves > grid) & (tree.leaves <= tree.lasts[grid])
+        if grid and pairs + 1 >= _LEAST_PRODUCTS and inside[priced[0]]:
+            self.kept |= inside & self._uncluttered(self._main())
+
     def _complete_series(self, tree: Tree) -> None:
         """Of many runs that are alike in name, place and being a link, nearly all kept means all kept."""
         is_link = np.array(self._outline.link_shares) > _LINK_SHARE
@@ -145,6 +179,10 @@ class Verdict:
             is_label = name.startswith(_LABELS) or (name.startswith("button ") and texts[n].endswith("?"))
             if is_label and self.kept[n + 1] and link_shares[n] < _LINK_SHARE:
                 self.kept[n] = True
+
+
+def _is_named(name: str) -> bool:
+    return not _BARE_NAME.fullmatch(name)
 
 
 @lru_cache(maxsize=1024)

@@ -42,6 +42,7 @@ def test_content_is_kept_and_menus_are_not(html):
         f"{STORY}<div class=menu><pre>KEPT</pre></div>",
         f"{STORY}<pre><div id=Menu>class KEPT</div></pre>",
         f"<main>{STORY}<aside>KEPT</aside></main>",
+        f"<div class=post><header><h2>KEPT</h2></header><p>{PROSE}</p></div>",
         f"<title>KEPT - Blog</title><div><h1><a href=/p>KEPT</a></h1><a href=/me>me</a></div><p>{PROSE}</p>",
     ],
 )
@@ -102,6 +103,23 @@ def test_text_has_the_headline_if_the_title_does_not():
 def test_listings_are_kept(item, frame, count):
     html = f"<nav>{LINKS}</nav>" + frame.format("".join(map(item.format, range(count))))
     assert Content(html, URL).text.count("KEPT") == count
+
+
+def test_a_product_grid_is_kept_beside_a_long_introduction():
+    card = "<li class=product><a href=/{0}><h2 class=name>KEPT {0}</h2></a><span class=price>${0}.50</span>"
+    grid = "".join(map(card.format, range(12)))
+    html = NEWS.replace("<div class=share>", f"<ul class=products>{grid}</ul><div class=share>")
+    text = Content(html, URL).text
+    assert (text.count("KEPT"), text.count("CLUTTER")) == (12, 0)
+
+
+def test_a_page_without_a_template_keeps_its_short_blocks():
+    blocks = "<details><summary>KEPT</summary><p>KEPT</p></details><p><a href=/x>KEPT</a></p><blockquote>KEPT"
+    assert Content(f"<nav>{LINKS}</nav><main><h1>Harbour</h1>{ARTICLE}{blocks}", URL).text.count("KEPT") == 4
+
+
+def test_a_page_that_is_only_menus_keeps_them():
+    assert Content(f"<nav>{LINKS}</nav>" * 3, URL).text.count("MENU") == 9
 
 
 def test_a_manual_keeps_its_short_sections():
