@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from larbinpack.errors import FetchError, JobError, PageTrouble, Reason
@@ -21,6 +22,7 @@ PAGES_PER_TAB = 200  # a renderer's memory only grows
 SECONDS_TO_OPEN = 60
 SECONDS_TO_CLEAR = 5
 SECONDS_BETWEEN_LOOKS = 0.5
+SECONDS_RESTLESS = 3
 # They describe the plain answer, which stays the same when the rendered page changes.
 _NOT_OF_THE_RENDERED_PAGE = (b"Etag", b"Last-Modified", b"Content-Length")
 
@@ -150,12 +152,16 @@ class _Rendering:
             await self._next_answer()
 
     async def _settle(self) -> None:
-        while not self._tab.moved_to:
+        tab, traffic, last_request = self._tab, self._traffic, monotonic()
+        while not tab.moved_to:
             await self._next_answer()
-            started = self._traffic.started
-            if self._traffic.is_waiting:
+            started, ended = traffic.started, tab.loads_ended
+            if traffic.is_waiting or not await tab.call("settle") or traffic.started != started:
+                last_request = monotonic()
                 continue
-            if await self._tab.call("settle") and self._traffic.started == started:
+            # What we have answered may still be on its way into the page. Polling never ends.
+            is_quiet = not tab.loading and tab.loads_ended == ended
+            if is_quiet or monotonic() > last_request + SECONDS_RESTLESS:
                 return
 
     async def _scroll(self) -> bool:

@@ -1,13 +1,14 @@
 // Runs in each page before the page's own scripts. It tells when the content has settled, scrolls,
 // and writes the page out.
 (() => {
-  const QUIET_MS = 100; // no change for this long, and no timer due: the page has settled
+  const TICK_MS = 50; // no change for two of these, and no timer due: the page has settled
   const RESTLESS_MS = 3000; // clocks and carousels never settle: stop waiting for them
   const LONG_TIMER_MS = 1000;
   const MAX_STEPS = 100; // of scrolling, through content that is already there
 
-  const { setTimeout, clearTimeout, requestAnimationFrame, fetch } = window;
+  const { setTimeout, clearTimeout, requestAnimationFrame, requestIdleCallback, fetch } = window;
   const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+  const idle = () => new Promise((resolve) => requestIdleCallback(resolve, { timeout: 10 * TICK_MS }));
   const nextFrame = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 
   for (const name of ["RTCPeerConnection", "webkitRTCPeerConnection", "WebTransport", "SharedWorker"]) {
@@ -60,8 +61,8 @@
   };
   Object.defineProperty(XMLHttpRequest.prototype, "timeout", { get: () => 0, set() {} });
 
-  let lastChange = 0;
-  const changed = () => (lastChange = performance.now());
+  let quietTicks = 0;
+  const changed = () => (quietTicks = -1);
   const changes = new MutationObserver(changed);
   const watch = (root) => changes.observe(root, { childList: true, characterData: true, subtree: true });
   watch(document);
@@ -90,19 +91,25 @@
     return observe.call(this, element);
   };
 
-  // True once settled; false if a request began meanwhile.
+  function looksUnfinished() {
+    const text = hasShadows ? "unknown" : (document.body?.innerText.trim() ?? "");
+    return !text || (text.length < 200 && /^(loading|please wait)\W*$/im.test(text));
+  }
+
+  // True once settled; false if a request began meanwhile. Quiet is counted in idle moments and not
+  // in milliseconds, which also pass while a busy machine keeps the page from running.
   async function settle() {
     isHeld = false;
-    changed();
-    let began = lastChange;
-    while (!isHeld) {
-      await sleep(QUIET_MS / 2);
-      const now = performance.now();
-      if (document.readyState === "loading") began = now;
-      else if (now - began > RESTLESS_MS + QUIET_MS) return !isHeld;
-      else if (now - lastChange >= QUIET_MS && !awaited.size) return !isHeld;
+    let began = performance.now();
+    for (quietTicks = 0; !isHeld; ) {
+      await sleep(TICK_MS);
+      await idle();
+      quietTicks += 1;
+      if (document.readyState === "loading") began = performance.now();
+      if (performance.now() - began > RESTLESS_MS + 2 * TICK_MS) break;
+      if (quietTicks >= 2 && document.readyState === "complete" && !awaited.size && !looksUnfinished()) break;
     }
-    return false;
+    return !isHeld;
   }
 
   const scrolls = (box) =>
@@ -168,7 +175,7 @@
 
   async function matches(selector, isWaiting) {
     isHeld = isWaiting;
-    if (!isWaiting) await sleep(QUIET_MS / 2);
+    if (!isWaiting) await sleep(TICK_MS);
     return document.querySelector(selector) !== null;
   }
 

@@ -50,6 +50,12 @@ class Tab:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._ended = asyncio.get_running_loop().create_future()
         session.on("Fetch.requestPaused", lambda paused: self._spawn(self._answer(paused, self._shown)))
+        # The page's own account of its requests. It comes in order with the replies to our calls.
+        self.loading: set[str] = set()
+        self.loads_ended = 0
+        session.on("Network.requestWillBeSent", self._load_began)
+        session.on("Network.loadingFinished", self._load_ended)
+        session.on("Network.loadingFailed", self._load_ended)
         page.on("crash", self._end)
         page.on("close", self._end)
 
@@ -67,6 +73,7 @@ class Tab:
         page = await context.new_page()
         session = await context.new_cdp_session(page)
         await session.send("Fetch.enable")
+        await session.send("Network.enable", {"maxTotalBufferSize": 0, "maxResourceBufferSize": 0})
         return cls(page, session, (await session.send("Page.getFrameTree"))["frameTree"]["frame"]["id"])
 
     @property
@@ -76,6 +83,7 @@ class Tab:
     async def show(self, fetched: Fetched, reach: Reach, traffic: Traffic, cookies: dict[str, str]) -> None:
         self._shown, self.moved_to = _Shown(fetched, reach, traffic), None
         self.pages_shown += 1
+        self.loading.clear()
         for name, value in cookies.items():
             with suppress(Error):  # a browser refuses some names and values
                 cookie = {"name": name, "value": value, "url": fetched.url, "path": "/"}
@@ -155,6 +163,16 @@ class Tab:
         self._tasks.discard(task)
         with suppress(asyncio.CancelledError, TabError):  # the page may have withdrawn its request
             task.result()
+
+    def _load_began(self, event: Message) -> None:
+        is_for_worker = not event["loaderId"]  # its end is told to the worker alone
+        if event.get("type") in (*devtools.ASSETS, "XHR", "Fetch") and not is_for_worker:
+            self.loading.add(event["requestId"])
+
+    def _load_ended(self, event: Message) -> None:
+        if event["requestId"] in self.loading:
+            self.loading.remove(event["requestId"])
+            self.loads_ended += 1
 
     def _end(self, page: Page) -> None:
         if not self._ended.done():

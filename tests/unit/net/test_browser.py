@@ -195,7 +195,7 @@ def test_a_page_that_lacks_data_for_a_passing_reason_fails(web, reader):
     assert reader.failure(web.url(f"/?//api.localhost:{port}/")).reason == Reason.NO_CONNECTION
     web["/tracked"] = app("show('menu')", f"<script src=//tracker.localhost:{port}/></script>")
     without_tracker = reader.render(web.url("/tracked"))
-    assert shown(without_tracker) == ["menu"] and len(without_tracker.missing) == 1
+    assert shown(without_tracker) == ["menu"] and "tracker" in without_tracker.missing[0].url
 
 
 def test_a_page_that_hangs_or_crashes_costs_only_itself(web, reader, configure):
