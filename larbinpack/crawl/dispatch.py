@@ -104,6 +104,7 @@ class Dispatcher:
         if (until := self._side_lanes.kept_until(ticket)) > at:
             self._rest(ticket, until, aside=Queue(ticket.entry.queue).name.lower())
         else:
+            self._side_lanes.count_release(ticket)
             self._move(ticket, home_of(ticket.lane.name))
 
     def _is_ready(self, ticket: Ticket, at: float) -> bool:

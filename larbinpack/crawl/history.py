@@ -16,13 +16,12 @@ from larbinpack.stores.tables import CHECKS, HAS_ANSWER, HISTORY, SEED_FAILURE, 
 class History:
     def __init__(self, options: Options, tables: Tables, keys: Keys, counts: dict[str, int]) -> None:
         self._tables, self._keys, self._counts = tables, keys, counts
-        self.is_kept = bool(
-            (tables.store.durable and options.history) or options.audit or options.seed_report
-        )
+        has_readers = tables.store.durable or options.status_port is not None
+        self.is_kept = bool((has_readers and options.history) or options.audit or options.seed_report)
         self.on_failure: list[Callable[[FetchError], None]] = []
         self._has_answer = self._has_seed_failure = False
 
-    def record(self, link: Link, outcome: Done | Moved | Failed) -> None:
+    def record(self, link: Link, outcome: Done | Moved | Failed, *, is_queued: bool = False) -> None:
         record: Record
         if isinstance(outcome, Done):
             record = outcome.record
@@ -35,6 +34,8 @@ class History:
             )
             if outcome.is_gone:
                 record["gone"] = True
+            if is_queued:
+                record["is_queued"] = True
         if error := outcome.error:
             record |= _record_of(error)
             self._report_link(link, error)

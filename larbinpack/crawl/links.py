@@ -101,7 +101,7 @@ class LinkCrawl:
         if isinstance(outcome, Later):
             self._side_lanes.retry(ticket, outcome.link, is_last_try=outcome.is_last_try)
         elif isinstance(outcome, Held):
-            self._side_lanes.keep(ticket, link, Queue.HELD)
+            self._side_lanes.keep(ticket, link, Queue.HELD, outcome.error)
             self._follower.count(outcome.error.reason)
             if (
                 self.visitor.options.audit
@@ -110,11 +110,12 @@ class LinkCrawl:
             ):
                 self._follower.check(link, link.url)
         elif not link.flags & OPTIONAL:
-            self._history.record(link, outcome)
+            is_queued = False
+            if isinstance(outcome, Failed) and outcome.kept:
+                is_queued = self._side_lanes.keep(ticket, outcome.kept, Queue.FAILED, outcome.error)
+            self._history.record(link, outcome, is_queued=is_queued)
             self._has_page |= isinstance(outcome, Done) and outcome.is_page
             self._has_code_error |= isinstance(outcome, Failed) and outcome.error.reason is Reason.CODE_ERROR
-            if isinstance(outcome, Failed) and outcome.kept:
-                self._side_lanes.keep(ticket, outcome.kept, Queue.FAILED)
         return ticket.end(is_acknowledged=True)
 
     async def page_from(self, fetched: Fetched, depth: int) -> Page:

@@ -17,6 +17,7 @@ from larbinpack.crawl.logins import Logins
 from larbinpack.crawl.politeness import Politeness
 from larbinpack.crawl.project import Project
 from larbinpack.crawl.reading import Reading
+from larbinpack.crawl.requeue import Requeue
 from larbinpack.crawl.retries import Retries
 from larbinpack.crawl.robots import Robots
 from larbinpack.crawl.side_lanes import SideLanes
@@ -165,6 +166,7 @@ class Run:
         tables.put_value(HAS_HISTORY, self.history.is_kept)
         pages = PageMaker(options, anchor_texts=follower.needs_texts or self.session.has_login)
         counts = supervisor.counts
+        self._requeue = Requeue(options, tables, self._side_lanes, follower, counts, seeder.take_line)
         digests = Digests(options, is_recorded=self.history.is_kept or bool(refresh))
         audit = Audit(tables, follower) if options.audit else None
         reading = Reading(supervisor, self._readers, pages.wanted)
@@ -217,9 +219,10 @@ class Run:
             logger.info("Resuming the job in %s: %s requests are queued", self.store.place, f"{queued:,}")
         self.tables.before_commit.append(self.politeness.tidy)
         self.tables.put_value(HAS_FINISHED, False)
-        if self.links and self.store.durable:
+        if self.links:
             self.supervisor.spawn(self.links.admission.watch_for_denials())
-        self.committer.start(self.links.seeder.take_line if self.links else None)
+            self.supervisor.spawn(self._requeue.watch_for_retries(then=self.committer.look_again))
+        self.committer.start(self._requeue.take_line if self.links else None)
 
     async def queue_seeds(self) -> None:
         assert self.links

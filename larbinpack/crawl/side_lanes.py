@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
+from larbinpack.errors import FetchError
 from larbinpack.frontier.shard import Queue, home_of, side_lane
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
@@ -12,6 +15,7 @@ from larbinpack.job.tickets import Ticket
 from larbinpack.job.timing import now
 from larbinpack.options import Options
 from larbinpack.policy.link import Link
+from larbinpack.stores.tables import Selection
 
 DELAY_STEP = 0.25  # entries that come due this close together share a lane
 LAST_TRY = "last try"
@@ -22,12 +26,32 @@ def lane_until(home: str, due: float) -> str:
     return side_lane(home, f"delay {math.ceil(due / DELAY_STEP)}") if due > now() else home
 
 
+class Kept(NamedTuple):
+    queue: Queue
+    reason: str
+    status: int | None
+
+
+def kept_for(lane: str) -> Kept | None:
+    """Why a lane's links are kept for the next run, if they are."""
+    match lane.partition("\t")[2].split():
+        case [("failed" | "held") as queue, _, _, reason, status]:
+            return Kept(Queue[queue.upper()], reason, int(status) or None)
+    return None
+
+
+def selects(selection: Selection, reason: str, status: int | None) -> bool:
+    reasons, statuses = selection["reasons"], selection["statuses"]
+    return (not reasons or reason in reasons) and (not statuses or status in statuses)
+
+
 class SideLanes:
     def __init__(self, options: Options, supervisor: Supervisor, queue: JobQueue, tables: Tables) -> None:
         self._supervisor, self._queue, self._tables = supervisor, queue, tables
         self._keeps_trying = options.keep_open
         self.has_last_tries = False
         self._is_ending = options.keep_open
+        self._revived: dict[str, int] = {}  # by lane: the id below which its entries may leave
 
     def retry(self, ticket: Ticket, link: Link, *, is_last_try: bool) -> None:
         """A link that has failed goes behind its host's others."""
@@ -38,13 +62,16 @@ class SideLanes:
             priority = min(-ticket.entry.rank, -link.tries) if link.tries else -ticket.entry.rank
             self._add(ticket, link, lane_until(link.host, link.due), None, priority)
 
-    def keep(self, ticket: Ticket, link: Link, queue: Queue) -> None:
-        """Keep a link for the job's next run. Each such lane is first in, first out."""
-        if self._tables.store.durable or (self._keeps_trying and queue is Queue.FAILED):
-            purpose = f"{queue.name.lower()} {ticket.entry.rank} {link.rounds}"
+    def keep(self, ticket: Ticket, link: Link, queue: Queue, error: FetchError) -> bool:
+        """Keep a link for the job's next run, if there can be one. Each such lane is first in, first out."""
+        if is_kept := self._tables.store.durable or (self._keeps_trying and queue is Queue.FAILED):
+            purpose = (
+                f"{queue.name.lower()} {ticket.entry.rank} {link.rounds} {error.reason} {error.status or 0}"
+            )
             self._add(ticket, link, side_lane(link.host, purpose), queue, -ticket.entry.rank)
         elif queue is Queue.FAILED:
             self._supervisor.counts["larbin/unfinished"] += 1
+        return is_kept
 
     def _add(self, ticket: Ticket, link: Link, lane: str, kept: Queue | None, priority: int) -> None:
         # The first guess at a name is in the shard of the last: they have one registered domain.
@@ -53,17 +80,34 @@ class SideLanes:
     def kept_until(self, ticket: Ticket) -> float:
         """When an entry of the failed or the held queue goes back to its host's."""
         lane, entry = ticket.lane, ticket.entry
-        if entry.id < lane.shard.first_id or (self._is_ending and lane.name.endswith(LAST_TRY)):
+        is_let_out = entry.id < max(lane.shard.first_id, self._revived.get(lane.name, 0))
+        if is_let_out or (self._is_ending and lane.name.endswith(LAST_TRY)):
             return 0.0
         return ticket.target.due if self._keeps_trying and entry.queue == Queue.FAILED else NEVER
 
+    def count_release(self, ticket: Ticket) -> None:
+        if (kept := kept_for(ticket.lane.name)) and kept.queue is Queue.FAILED:
+            self._supervisor.counts[f"larbin/retried/{kept.reason}"] += 1
+
     async def begin_last_tries(self) -> None:
-        store, self._is_ending = self._tables.store, True
-        stored = await self._tables.call(
-            lambda: [name for name, _ in store.lanes() if name.endswith(LAST_TRY)]
-        )
-        frontier = self._queue.frontier
-        for name in {*stored, *(name for name in frontier.lanes if name.endswith(LAST_TRY))}:
-            if shard := self._queue.shard_for(home_of(name)):
-                frontier.revive(shard, name)
+        self._is_ending = True
+        await self._revive(lambda name: name.endswith(LAST_TRY))
         self.has_last_tries = False
+
+    async def let_out(self, selection: Selection) -> None:
+        """Send the selected part of the failed queue back to its hosts."""
+
+        def is_selected(name: str) -> bool:
+            kept = kept_for(name)
+            return bool(kept and kept.queue is Queue.FAILED and selects(selection, kept.reason, kept.status))
+
+        await self._revive(is_selected)
+
+    async def _revive(self, is_wanted: Callable[[str], bool]) -> None:
+        store = self._tables.store
+        stored = await self._tables.call(lambda: [name for name, _ in store.lanes() if is_wanted(name)])
+        frontier = self._queue.frontier
+        for name in {*stored, *filter(is_wanted, frontier.lanes)}:
+            if shard := self._queue.shard_for(home_of(name)):
+                self._revived[name] = shard.next_id
+                frontier.revive(shard, name)

@@ -182,7 +182,7 @@ class Committer:
         self._waiting_in_store = due.any_live or due.more_due
 
     async def _read_input(self) -> None:
-        if self._take_input and 0 in self._queue.frontier.shards and self._store.durable:
+        if self._take_input and 0 in self._queue.frontier.shards:
             lines = await self._tables.call(self._store.read_input, INPUT_PER_COMMIT)
             for line in lines:
                 self._take_input(line)

@@ -32,7 +32,7 @@ class Admission:
         self._denied = self._read_denied()
 
     def _read_denied(self) -> list[re.Pattern[str]]:
-        return [re.compile(pattern) for pattern, _ in self._tables.store.rows(DENIED)]
+        return [re.compile(pattern) for pattern, since in self._tables.store.rows(DENIED) if since]
 
     async def watch_for_denials(self) -> None:
         while True:

@@ -76,6 +76,9 @@ def _check_file(run: Run, ledger: Ledger, feed: Feed, uri: str) -> None:
         return
     if feed.mode == "create" and not (run.store.shared and run.is_resumed):
         raise _conflict(uri)
+    is_one_document = feed.options["format"] in ("json", "xml")
+    if run.links and is_one_document and feed.mode == "append" and path.stat().st_size:
+        raise JobError(f"adding to {uri} would make it invalid: use -O to replace it, or name a .jsonl file")
     if feed.mode == "overwrite" and run.is_resumed and path.stat().st_size:
         raise JobError(f"-O would erase {uri}, though the job has run before: use -o to add to it")
 

@@ -39,6 +39,14 @@ class Record(TypedDict, total=False):
     etag: str
     modified: str
     gone: bool
+    is_queued: bool  # the failure may pass, and the link is in the failed queue
+
+
+class Selection(TypedDict):
+    """Some of the failures. An empty list stands for any."""
+
+    reasons: list[str]
+    statuses: list[int]
 
 
 class StoredRobots(TypedDict, total=False):
@@ -63,7 +71,8 @@ ROBOTS = Table[StoredRobots]("robots")  # by origin
 SEED_ROWS = Table[SeedRow]("rows")  # by file and line
 SPENT_BUDGETS = Table[str]("stopped")  # by seed: the setting that ended its crawl
 LINKS = Table[dict[str, tuple[str, str, bool]]]("links")  # by page and target: text, kind, and "is a URL"
-DENIED = Table[float]("denied")  # by pattern: when an operator denied it
+DENIED = Table[float]("denied")  # by pattern: when an operator denied it, or 0 if that was undone
+RETRIES = Table[Selection]("retries")  # by request: what an operator wants tried again
 SKETCHES = Table[str | None]("sketches")  # by URL
 BANDS = Table[str]("bands")  # the URL of the latest sketch that has each
 MIRROR_NAMES = Table[str]("mirror")  # the URL that has each file name
@@ -89,3 +98,4 @@ FEEDS = Value[Any]("feeds")
 START_ROUND = Value[tuple[int, bool]]("start_round")  # of a spider's start(), and whether it is finished
 SPIDER_STATE = Value[str]("spider.state")  # a pickle, in base64
 PAUSED = Value[list[str]]("paused")  # the workers that were there when the crawl was paused
+IS_PAUSED = Value[bool]("is paused")
