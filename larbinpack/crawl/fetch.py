@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -29,6 +30,7 @@ class Fetcher:
         self._project, self._client, self._politeness, self._counts = project, client, politeness, counts
         self._compresses = options.scrapy.compresses
         self._headers = {k: v for k, v in options.scrapy.headers.items() if k not in SECRET_HEADERS}
+        self.on_answer: list[Callable[[Request, Target, Fetched], None]] = []
 
     async def fetch(self, request: Request, target: Target, ticket: Ticket | None = None) -> Fetched:
         is_direct = target.is_link and not self._project.watches_downloads
@@ -36,11 +38,14 @@ class Fetcher:
             request.headers[b"Accept-Encoding"] = [ACCEPT_ENCODING]
         download = self._directly if is_direct else self._project.download
         try:
-            return await download(request, target, ticket)
+            fetched = await download(request, target, ticket)
         except StaleConnection:
             # Clients resend such a request at once. We do it after the delay, and it costs no try.
             request.needs_new_connection = True
-            return await download(request, target, ticket)
+            fetched = await download(request, target, ticket)
+        for listener in self.on_answer:
+            listener(request, target, fetched)
+        return fetched
 
     async def probe(self, witness: Target) -> None:
         """See whether a host can be reached, by asking for something that it will not mind."""

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from larbinpack.crawl.checks import Checks
 from larbinpack.crawl.connectivity import Connectivity
 from larbinpack.crawl.dispatch import Dispatcher
 from larbinpack.crawl.fetch import Fetcher
@@ -42,7 +43,8 @@ from larbinpack.net.messages import Fields
 from larbinpack.net.slices import TimeSlices
 from larbinpack.options import Options
 from larbinpack.policy.admission import Admission
-from larbinpack.policy.audit import Audit
+from larbinpack.policy.assets import Assets
+from larbinpack.policy.audit import Audit, clear_if_finished
 from larbinpack.policy.budgets import Budgets
 from larbinpack.policy.digests import Digests
 from larbinpack.policy.duplicates import Duplicates
@@ -87,6 +89,8 @@ class Run:
         self.options, self.supervisor, self.store = options, supervisor, store
         self._project, self._resolver, self._client, self._earlier = project, resolver, client, earlier
         counts, has_links = supervisor.counts, options.scrapy.is_larbin
+        if has_links and options.audit:
+            clear_if_finished(store)
         clocks = Clocks(self._pace_of, options.ip_delay, options.max_wait)
         ignored = options.ignored_params if has_links else ()
         self.keys = Keys(ignored, is_classic=options.seen == "classic", custom=project.key_of_url)
@@ -99,12 +103,12 @@ class Run:
         self.committer = Committer(supervisor, queue, tables, workers, self._slices)
         self.history = History(options, tables, self.keys, counts)
         self.duplicates = Duplicates(options, queue, tables)
-        self.connectivity = Connectivity(options, supervisor, lambda witness: self._fetcher.probe(witness))
+        self.connectivity = Connectivity(options, supervisor, lambda witness: self.fetcher.probe(witness))
         politeness = Politeness(options, supervisor, store, queue, workers, resolver, self.connectivity)
         self.politeness = politeness
-        self._fetcher: Fetcher = Fetcher(options, project, client, politeness, counts)
+        self.fetcher: Fetcher = Fetcher(options, project, client, politeness, counts)
         self.robots = Robots(
-            options, project, self._fetcher, politeness, tables, self._readers, counts, self._secrets_for
+            options, project, self.fetcher, politeness, tables, self._readers, counts, self._secrets_for
         )
         self._side_lanes = SideLanes(options, supervisor, queue, tables)
         self.dispatcher = Dispatcher(
@@ -118,6 +122,8 @@ class Run:
             self.robots,
             self._slices,
         )
+        self.assets = Assets(options)
+        self.on_begin: list[Callable[[], None]] = []  # once nothing can refuse the start any more
         self.on_end: list[Callable[[], Awaitable[None]]] = []  # once the crawl has stopped and is committed
         self.verdict: Verdict | None = None  # unless the crawl ends on an error
         self.remarks: list[str] = []  # lines for the summary
@@ -168,9 +174,10 @@ class Run:
         counts = supervisor.counts
         self._requeue = Requeue(options, tables, self._side_lanes, follower, counts, seeder.take_line)
         digests = Digests(options, is_recorded=self.history.is_kept or bool(refresh))
-        audit = Audit(tables, follower) if options.audit else None
         reading = Reading(supervisor, self._readers, pages.wanted)
         logins, renderer = self._logins_and_renderer(reading)
+        audit = Audit(tables, self.keys, follower, self._slices) if options.audit else None
+        page_links = PageLinks(options, follower, link_filter, self._slices, self.assets, audit)
         visitor = Visitor(
             options=options,
             counts=counts,
@@ -182,14 +189,16 @@ class Run:
             bytes_under_way=self._client.budget,
             requests=RequestMaker(options, self.session),
             refresh=refresh,
-            fetcher=self._fetcher,
+            fetcher=self.fetcher,
             retries=Retries(options, self.politeness, redirects, seeder),
             redirects=redirects,
             sitemaps=SitemapLinks(options, link_filter, follower, self._readers, counts),
             reading=reading,
             logins=logins,
             renderer=renderer,
-            page_links=PageLinks(options, follower, self._slices, audit),
+            page_links=page_links,
+            assets=self.assets,
+            checks=Checks(options, self._readers, self.assets, page_links),
             writing=Writing(self._project, pages, digests, self.duplicates, refresh, counts),
         )
         return LinkCrawl(
@@ -198,7 +207,7 @@ class Run:
 
     def _logins_and_renderer(self, reading: Reading) -> tuple[Logins | None, Renderer | None]:
         options, session, counts = self.options, self.session, self.supervisor.counts
-        requests = SideRequests(options, self.robots, self._fetcher, session)
+        requests = SideRequests(options, self.robots, self.fetcher, session)
         logins = Logins(session, requests, counts) if session.has_login else None
         if options.render == "never":
             if options.wait_for:
@@ -219,6 +228,8 @@ class Run:
             logger.info("Resuming the job in %s: %s requests are queued", self.store.place, f"{queued:,}")
         self.tables.before_commit.append(self.politeness.tidy)
         self.tables.put_value(HAS_FINISHED, False)
+        for listener in self.on_begin:
+            listener()
         if self.links:
             self.supervisor.spawn(self.links.admission.watch_for_denials())
             self.supervisor.spawn(self._requeue.watch_for_retries(then=self.committer.look_again))

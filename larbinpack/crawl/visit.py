@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from larbinpack.crawl.checks import Checks
 from larbinpack.crawl.dispatch import Dispatcher
 from larbinpack.crawl.fetch import Fetcher
 from larbinpack.crawl.logins import Logins
@@ -26,6 +27,7 @@ from larbinpack.net.guard import reach_after
 from larbinpack.net.messages import Fetched, is_wanted
 from larbinpack.net.slices import TimeSlices
 from larbinpack.options import Options
+from larbinpack.policy.assets import Assets
 from larbinpack.policy.budgets import Budget, Budgets, Undecided
 from larbinpack.policy.digests import digest_of_body
 from larbinpack.policy.link import CHECK, PRIVATE, SEED, SITEMAP, Link
@@ -63,6 +65,8 @@ class Visitor:
     sitemaps: SitemapLinks
     reading: Reading
     page_links: PageLinks
+    assets: Assets
+    checks: Checks
     writing: Writing
     logins: Logins | None
     renderer: Renderer | None
@@ -133,9 +137,11 @@ class Visitor:
             if await self.writing.write_if_gone(ticket, link, fetched, earlier):
                 return Failed(error, is_gone=True)
             raise error
-        if link.flags & CHECK or (
-            link.flags & (SEED | SITEMAP) and await self.sitemaps.read(link, fetched.body)
-        ):
+        if link.flags & CHECK:
+            self.politeness.recovered(ticket)
+            await self.checks.answered(link, fetched)
+            return Done(Record(status=status))
+        if link.flags & (SEED | SITEMAP) and await self.sitemaps.read(link, fetched.body):
             self.politeness.recovered(ticket)
             return Done(Record(status=status))
         if link.flags & SITEMAP:
@@ -172,6 +178,8 @@ class Visitor:
             document = self.logins.without_logouts(link, document)
         await self.page_links.follow(link, document, body_digest)
         self.politeness.release(ticket)
+        if moved or (document.is_shell and "html" not in self.options.fields):
+            self.assets.store_unwritten(fetched, link)
         if moved or link.again:
             return moved or Done(Record(status=fetched.status))
         await self.slices.next_turn()

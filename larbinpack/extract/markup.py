@@ -19,6 +19,7 @@ MAX_TITLE = 2000
 # What a template holds is not in the page, unless the template is a shadow root.
 TEMPLATE = "template:not([shadowrootmode])"
 _LINKS = (":is(a, area)::attr(href)", ":is(frame, iframe)::attr(src)")
+_MASKED_EMAIL = "/cdn-cgi/l/email-protection"  # Cloudflare's script turns it into a mailto
 needs_no_base_path = re.compile(r"\s*(?:/|[a-z][a-z\d+.-]*:)", re.IGNORECASE).match
 
 T = TypeVar("T")
@@ -46,15 +47,17 @@ def scan(url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bo
         anchors += [(href, "") for href in without(hrefs, [href for href, _ in anchors])]
         hrefs, anchor_texts = [href for href, _ in anchors], [text for _, text in anchors]
 
+    if _MASKED_EMAIL in " ".join(hrefs):
+        kept = [at for at, href in enumerate(hrefs) if _MASKED_EMAIL not in href]
+        hrefs, anchor_texts = _only(kept, hrefs, anchor_texts)
+
     has_long_base = len(base_url) > max(MAX_BASE, len(url))
     if has_long_base:
         cut["base"] += 1
         base_url = split(base_url)[0] + "/" if base_url.index("/", 8) < MAX_BASE else url
         alternates = list(filter(needs_no_base_path, alternates))
     if has_long_base or len(hrefs) > MAX_LINKS:
-        kept = _places_kept(hrefs, has_long_base, cut)
-        hrefs = [hrefs[at] for at in kept]
-        anchor_texts = anchor_texts and [anchor_texts[at] for at in kept]
+        hrefs, anchor_texts = _only(_places_kept(hrefs, has_long_base, cut), hrefs, anchor_texts)
 
     titles = without(values["titles"], values["inner_titles"])
     return Markup(
@@ -159,6 +162,10 @@ def _anchor_plan(are_unclosed: bool) -> frostwork.Page:
         parts |= {"text": ("./text()", "join", ""), "alt": "./@alt"}
     anchor = ":is(a, area)[href]"
     return frostwork.Page().many("all", anchor, parts).many("inert", f"{TEMPLATE} {anchor}", parts)
+
+
+def _only(places: list[int], hrefs: list[str], texts: list[str] | None) -> tuple[list[str], list[str] | None]:
+    return [hrefs[at] for at in places], texts and [texts[at] for at in places]
 
 
 def _places_kept(hrefs: list[str], has_long_base: bool, cut: Cut) -> list[int]:

@@ -48,11 +48,6 @@ class Sitemap(NamedTuple):
     problems: list[str]  # what was lost, or may have been
 
 
-class Listed(NamedTuple):
-    url: str
-    is_sitemap: bool
-
-
 def is_sitemap(body: bytes) -> bool:
     """Whether a body that nobody called a sitemap is one. Quick on any body."""
     head = _decoded(_unpacked(body[:_HEAD], _HEAD)[0])
@@ -95,16 +90,6 @@ def read(body: bytes) -> Sitemap | None:
     if over_limit:
         problems.append(f"{over_limit:,} URLs after the first {MAX_URLS:,} were left out")
     return sitemap
-
-
-def unpack(body: bytes) -> bytes:
-    return _unpacked(body, MAX_BYTES)[0]
-
-
-def listed_in(data: bytes) -> Iterator[Listed]:
-    if sitemap := read(data):
-        yield from (Listed(url, False) for url in sitemap.pages)
-        yield from (Listed(url, True) for url in sitemap.sitemaps)
 
 
 def _unpacked(body: bytes, limit: int) -> tuple[bytes, list[str]]:

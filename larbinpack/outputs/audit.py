@@ -1,15 +1,22 @@
-"""The link audit's report: a row for each page and target that is not simply fine."""
+"""The link audit's findings: one for each page and target that is not simply fine."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import unquote
 
 from larbinpack.errors import Reason
 from larbinpack.outputs.chains import Chains, Ending
-from larbinpack.stores.tables import LINKS
+from larbinpack.policy.audit import mistake_in
+from larbinpack.stores.tables import CHECKED_PAGES, CRAWLED_PAGES, HISTORY, LINKS, SEEDS, TargetPage
+from larbinpack.urls.parse import Base, host_of, site_of, split
 
-COLUMNS = ("page", "target", "kind", "text", "verdict", "status", "reason", "redirects", "final_url")
+VERDICTS = ("broken", "suspect", "not checked", "redirected")  # worst first
+TARGETS_NAMED = 10
 # These say something about us, or about the moment, and nothing about the link.
 NOT_CHECKED = {
     Reason.FORBIDDEN_ROBOTS,
@@ -17,41 +24,147 @@ NOT_CHECKED = {
     Reason.PRIVATE_ADDRESS,
     Reason.SET_ASIDE,
     Reason.IGNORED,
+    Reason.BLOCKED,
 }
-ANSWERED = {None, Reason.BAD_TYPE, Reason.DUPLICATE, Reason.TOO_BIG, Reason.CODE_ERROR}
+ANSWERED = {
+    None,
+    Reason.BAD_TYPE,
+    Reason.DUPLICATE,
+    Reason.TOO_BIG,
+    Reason.CODE_ERROR,
+    Reason.NEEDS_JAVASCRIPT,
+    Reason.TOO_COSTLY,
+    Reason.BAD_DOCUMENT,
+}
 TOO_MANY_REQUESTS = 429
+REFUSALS = {401, 403, 999}  # other sites give these to crawlers, and let people in
+NEVER_PAGES = {"image", "icon", "script", "stylesheet", "font", "media"}
 
 
-def audit_rows(chains: Chains) -> Iterator[Sequence[Any]]:
-    yield COLUMNS
-    for page, targets in chains.store.rows(LINKS):
-        for target, (text, kind, is_url) in targets.items():
-            if not is_url:
-                yield page, target, kind, text, "broken", None, "not a valid URL", None, None
+class Finding(NamedTuple):
+    page: str
+    target: str
+    kind: str
+    text: str
+    verdict: str
+    status: int | None = None
+    reason: str = ""
+    redirects: str = ""
+    final_url: str = ""
+
+
+class Findings:
+    """Go through it once. It then knows what the summary should say."""
+
+    def __init__(self, chains: Chains, ignore: re.Pattern[str] | None) -> None:
+        self._chains, self._ignore = chains, ignore
+        self._web_page = lru_cache(maxsize=100_000)(self._read_web_page)
+        self._ids = lru_cache(maxsize=1000)(self._read_ids)
+        self.pages_by_target = {verdict: Counter[str]() for verdict in VERDICTS}
+        self._behind_nofollow: set[str] = set()
+
+    def __iter__(self) -> Iterator[Finding]:
+        for page, target, (text, kind, is_url) in self._links():
+            if self._ignore and self._ignore.search(target):
                 continue
-            ending = chains.follow(target, checks=True)
-            verdict, reason = _judge(chains, ending)
-            if verdict:
-                redirects = " ".join(f"{status} {url}" for status, url in ending.hops)
-                yield (
-                    page,
-                    target,
-                    kind,
-                    text,
-                    verdict,
-                    ending.record.get("status"),
-                    reason,
-                    redirects,
-                    ending.url,
-                )
+            if is_url:
+                finding = self._finding(page, target, kind, text)
+            else:
+                mistake = mistake_in(Base(page).join(target)) or "not a valid URL"
+                finding = Finding(page, target, kind, text, "broken", reason=mistake)
+            if finding and (page or finding.verdict != "redirected"):
+                self.pages_by_target[finding.verdict][target] += bool(page)
+                yield finding
 
+    def _links(self) -> Iterator[tuple[str, str, tuple[str, str, bool]]]:
+        store = self._chains.store
+        for seed in dict.fromkeys(seed for seed, *_ in store.value(SEEDS) or ()):
+            yield "", seed, ("", "seed", True)
+        for page, targets in store.rows(LINKS):
+            for target, row in targets.items():
+                yield page, target, row
 
-def _judge(chains: Chains, ending: Ending) -> tuple[str | None, str]:
-    record = ending.record
-    if not record:
-        return "not checked", chains.why_waiting(ending.url) or "the crawl stopped first"
-    reason = record.get("reason")
-    if reason in ANSWERED:
+    def _read_web_page(self, url: str) -> TargetPage | None:
+        """Without its ids, which can be many."""
+        store, key = self._chains.store, self._chains.spell(url)
+        if page := store.row(CRAWLED_PAGES, key) or store.row(CHECKED_PAGES, key):
+            page.pop("ids", None)
+        return page
+
+    def _read_ids(self, url: str) -> frozenset[str] | None:
+        page = self._chains.store.row(CRAWLED_PAGES, self._chains.spell(url))
+        return frozenset(page["ids"]) if page and "ids" in page and not page["is_not_found"] else None
+
+    def _finding(self, page: str, target: str, kind: str, text: str) -> Finding | None:
+        url, _, fragment = target.partition("#")
+        ending = self._chains.follow(url, checks=True)
+        if fragment:
+            if self._ignore and self._ignore.search(url):
+                return None
+            verdict, reason = self._judge_anchor(ending, fragment)
+        else:
+            verdict, reason = self._judge(page or url, kind, ending)
+            self._note_if_behind_nofollow(page, kind, ending)
+        if not verdict:
+            return None
+        redirects = " ".join(f"{status} {url}" for status, url in ending.hops)
+        return Finding(
+            page, target, kind, text, verdict, ending.record.get("status"), reason, redirects, ending.url
+        )
+
+    def _judge(self, page: str, kind: str, ending: Ending) -> tuple[str | None, str]:
+        record = ending.record
+        if not record:
+            return "not checked", self._chains.why_waiting(ending.url) or "the crawl stopped first"
+        reason, status = record.get("reason"), record.get("status")
+        if reason not in ANSWERED:
+            is_refusal = status in REFUSALS and _site_of(ending.url) != _site_of(page)
+            is_unknown = is_refusal or reason in NOT_CHECKED or status == TOO_MANY_REQUESTS
+            return "not checked" if is_unknown else "broken", f"{reason}: {record['detail']}"
+        if web_page := self._web_page(ending.url):
+            if web_page["is_not_found"]:
+                return "suspect", f'the page says "not found", with status {status}'
+            if kind in NEVER_PAGES:
+                return "suspect", f"the {kind} is a web page"
         return "redirected" if ending.hops else None, ""
-    is_unknown = reason in NOT_CHECKED or record.get("status") == TOO_MANY_REQUESTS
-    return "not checked" if is_unknown else "broken", f"{reason}: {record['detail']}"
+
+    def _judge_anchor(self, ending: Ending, fragment: str) -> tuple[str | None, str]:
+        """A page that failed is reported as such. One that was only checked has no known anchors."""
+        ids = self._ids(ending.url)
+        if ids is None or fragment in ids or unquote(fragment) in ids:
+            return None, ""
+        return "broken", f"the page has no anchor #{fragment}"
+
+    def _note_if_behind_nofollow(self, page: str, kind: str, ending: Ending) -> None:
+        source = self._web_page(page) if kind == "link" else None
+        is_barred = source and source["is_nofollow"] and _site_of(ending.url) == _site_of(page)
+        if is_barred and self._web_page(ending.url) and not self._chains.record(ending.url, (HISTORY,)):
+            self._behind_nofollow.add(ending.url)
+
+    def summary(self, report: str) -> list[str]:
+        counts = [f"{len(found):,} {verdict}" for verdict, found in self.pages_by_target.items() if found]
+        lines = [f"The audit's targets: {', '.join(counts) or 'all are fine'}. See {report}."]
+        broken = most_linked_first(self.pages_by_target["broken"])
+        for target, pages in broken[:TARGETS_NAMED]:
+            shown = "".join(char if char.isprintable() else "?" for char in target[:300])
+            lines.append(f"Broken: {shown} ({linked_from(pages)})")
+        if len(broken) > TARGETS_NAMED:
+            lines.append(f"{len(broken) - TARGETS_NAMED:,} more are broken.")
+        if self._behind_nofollow:
+            lines.append(
+                f"nofollow kept the audit from the links on {len(self._behind_nofollow):,} of the site's"
+                " pages, and from all beyond them. On a site of your own, add -s ROBOTSTXT_OBEY=False."
+            )
+        return lines
+
+
+def most_linked_first(pages_by_target: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(pages_by_target.items(), key=lambda pair: (-pair[1], pair[0]))
+
+
+def linked_from(pages: int) -> str:
+    return f"linked from {pages:,} page{'' if pages == 1 else 's'}" if pages else "a seed"
+
+
+def _site_of(url: str) -> str:
+    return site_of(host_of(split(url)[0]))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import io
 import shutil
 from dataclasses import dataclass
@@ -10,9 +9,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from larbinpack.crawl.run import Run
-from larbinpack.errors import JobError
 from larbinpack.net.messages import Fetched
-from larbinpack.outputs.lines import check_writable
+from larbinpack.outputs.lines import check_writable, sync
 from larbinpack.policy.link import Link
 
 
@@ -50,6 +48,7 @@ class Output:
 
     def __init__(self, run: Run) -> None:
         self.run = run
+        self._unsynced: set[Path] = set()
 
     @property
     def is_busy(self) -> bool:
@@ -68,8 +67,18 @@ class Output:
     async def write_duplicate(self, page: Capture) -> None:
         """A page was dropped for its content."""
 
+    async def write_asset(self, asset: Capture) -> None:
+        """Something that a page needs in order to be shown has come. It gives no item."""
+
+    def wrote(self, *paths: Path) -> None:
+        """Have the next flush sync these files and folders."""
+        if self.run.store.durable:
+            self._unsynced.update(paths)
+
     async def flush(self) -> None:
-        """Return once all that was written before the call would survive a kill."""
+        """Return once all that was written before the call would survive a kill or a power cut."""
+        paths, self._unsynced = self._unsynced, set()
+        await sync(paths)
 
     async def close(self) -> None:
         """After the last flush, or after a failure."""
@@ -82,12 +91,6 @@ def writable_folder(name: str) -> Path:
 
 def try_lock(file: IO[bytes]) -> bool:
     """Keep other crawls from a file until it is closed or this process dies."""
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+    from filelock import lock_descriptor  # it takes long to import
 
-
-def missing_extra(what: str, extra: str) -> JobError:
-    return JobError(f"{what} needs an extra: pip install 'larbinpack[{extra}]'")
+    return lock_descriptor(file.fileno(), blocking=False)

@@ -21,12 +21,12 @@ class Ending(NamedTuple):
 
 class Chains:
     def __init__(self, store: Store, spell: Callable[[str], str]) -> None:
-        self.store, self._spell = store, spell
+        self.store, self.spell = store, spell
         self.record = lru_cache(maxsize=100_000)(self._record)
 
     def _record(self, url: str, tables: Sequence[Table[Record]]) -> Record:
         for table in tables:
-            if record := self.store.row(table, self._spell(url)):
+            if record := self.store.row(table, self.spell(url)):
                 return record
         return {}
 

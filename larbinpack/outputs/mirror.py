@@ -37,6 +37,10 @@ class Mirror(Output):
         if owner != page.url or (folder / name).is_dir():
             name = _marked(name, page.url)
         page.copy_to(folder / name)
+        self.wrote(folder / name)
+
+    async def write_asset(self, asset: Capture) -> None:
+        await self.write_page(asset)
 
     def _make_folder(self, names: list[str]) -> Path:
         if (folder := self._root.joinpath(*names)).is_dir():
@@ -44,6 +48,7 @@ class Mirror(Output):
         folder = self._root
         for name in names:
             folder /= f"{name}#" if (folder / name).is_file() else name
+            self.wrote(folder)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 

@@ -9,8 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from larbinpack.crawl.run import Run
-from larbinpack.errors import FetchError, JobError, Reason
-from larbinpack.outputs.base import missing_extra
+from larbinpack.errors import FetchError, JobError, Reason, missing_extra
 from larbinpack.outputs.database import (
     ANSWER_TIMEOUT,
     CONNECT_TIMEOUT,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import IO
+from uuid import uuid4
 
 from larbinpack.crawl.run import Run
 from larbinpack.outputs.base import Capture, Output, try_lock, writable_folder
@@ -48,7 +49,8 @@ class NumberedFiles(Output):
         if not self._index or self._number >= FILES_PER_FOLDER:
             self._release()
             self._index = self._claim_folder()
-        self._put(page, self._folder / f"f{self._number:05}{suffix}")
+        self._put(page, path := self._folder / f"f{self._number:05}{suffix}")
+        self.wrote(path, self._folder / INDEX, self._folder)
         self._index.write(f"{self._number:4}{self.gap}{page.url}\n".encode())
         self._index.flush()  # at once, so that a kill leaves at most one file unlisted
         self._number += 1
@@ -87,6 +89,9 @@ class SimpleSave(NumberedFiles):
     async def write_page(self, page: Capture) -> None:
         self._save(page)
 
+    async def write_asset(self, asset: Capture) -> None:
+        self._save(asset)
+
 
 class SpecificSearch(NumberedFiles):
     """Keeps the wanted types, which the download handler has streamed to ``incoming-*`` files."""
@@ -99,14 +104,22 @@ class SpecificSearch(NumberedFiles):
 
     async def open(self) -> None:
         await super().open()
-        self._presence = (self._root / ".lock").open("ab")
         self._sweep_if_alone()
-        fcntl.flock(self._presence, fcntl.LOCK_SH)
+        self._presence = (self._root / f".writer-{uuid4().hex}").open("xb")
+        try_lock(self._presence)
+        self._presence.write(b"This file is locked while its crawl writes here.\n")
+        self._presence.flush()
 
     def _sweep_if_alone(self) -> None:
-        if try_lock(self._presence):
-            for leftover in self._root.glob("incoming-*"):
-                leftover.unlink(missing_ok=True)
+        leftovers = list(self._root.glob("incoming-*"))  # first, so that none is of a crawl that starts now
+        for presence in self._root.glob(".writer-*"):
+            with suppress(FileNotFoundError), presence.open("rb") as file:
+                if presence.stat().st_size:  # an empty one is about to be locked
+                    if not try_lock(file):
+                        return
+                    leftovers.append(presence)
+        for leftover in leftovers:
+            leftover.unlink(missing_ok=True)
 
     async def write_page(self, page: Capture) -> None:
         kind = page.fetched.content_type.lower()
@@ -121,6 +134,7 @@ class SpecificSearch(NumberedFiles):
             page.copy_to(path)
 
     async def close(self) -> None:
-        with self._presence:
-            self._sweep_if_alone()
+        self._presence.close()
+        Path(self._presence.name).unlink(missing_ok=True)
+        self._sweep_if_alone()
         await super().close()

@@ -5,14 +5,16 @@ from __future__ import annotations
 import csv
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from larbinpack.crawl.run import Run
 from larbinpack.errors import JobError
-from larbinpack.outputs.audit import audit_rows
+from larbinpack.outputs.audit import Finding, Findings
+from larbinpack.outputs.audit_page import write_page
 from larbinpack.outputs.chains import Chains
 from larbinpack.outputs.exporters import as_text
 from larbinpack.outputs.lines import check_writable
@@ -20,12 +22,15 @@ from larbinpack.outputs.seed_report import seed_rows
 
 logger = logging.getLogger("larbinpack")
 
-Report = Callable[[Chains], Iterator[Sequence[Any]]]
+AUDIT_FAILED = 2  # the exit code
 
 
 def install_reports(run: Run, feeds: Iterable[object]) -> None:
-    in_use = [*run.options.seeds, *map(str, feeds)]
-    for name, report in ((run.options.audit, audit_rows), (run.options.seed_report, seed_rows)):
+    options = run.options
+    if run.links and not options.audit and (options.fail_on or options.ignore):
+        raise JobError("fail_on and ignore are for an audit: add -a audit=links.csv")
+    in_use = [*options.seeds, *map(str, feeds)]
+    for name, report in ((options.audit, _report_audit), (options.seed_report, _report_seeds)):
         if name and run.links:
             if not Path(name).suffix:
                 raise JobError(f"a report needs the name of a CSV file, such as report.csv, not {name!r}")
@@ -33,23 +38,52 @@ def install_reports(run: Run, feeds: Iterable[object]) -> None:
                 raise JobError(f"the report would overwrite {name}: name another file")
             check_writable(Path(name))
             in_use.append(name)
-            run.on_end.append(partial(_write, run, Path(name), report))
+            run.on_end.append(partial(report, run, Path(name)))
+    if options.audit and run.links:
+        # If this run is killed, the last one's report must not pass for its own.
+        run.on_begin.append(partial(Path(options.audit).unlink, missing_ok=True))
 
 
-async def _write(run: Run, path: Path, report: Report) -> None:
+async def _report_seeds(run: Run, path: Path) -> None:
+    await _write(run, path, lambda file, chains: _write_csv(file, seed_rows(chains)))
+
+
+async def _report_audit(run: Run, path: Path) -> None:
+    attempts: list[Findings] = []  # an outage of the store makes the writing start over
+
+    def write(file: IO[str], chains: Chains) -> int:
+        attempts.append(findings := Findings(chains, run.options.ignore))
+        if path.suffix.lower() in (".html", ".htm"):
+            return write_page(file, findings, run.verdict.headline if run.verdict else "")
+        return _write_csv(file, chain([Finding._fields], findings))
+
+    await _write(run, path, write)
+    run.remarks += attempts[-1].summary(str(path))
+    if failing := [verdict for verdict in run.options.fail_on if attempts[-1].pages_by_target[verdict]]:
+        logger.error("The audit fails, since targets are %s: see %s", " and ".join(failing), path)
+        run.supervisor.exit_with(AUDIT_FAILED)
+
+
+async def _write(run: Run, path: Path, fill: Callable[[IO[str], Chains], int]) -> None:
     def write() -> int:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Every worker writes the whole report, and whoever ends last has the last word.
         draft = path.with_name(f".{path.name}.{os.getpid()}")
         try:
             with draft.open("w", newline="", encoding="utf-8") as file:
-                writer, count = csv.writer(file), -1
-                for row in report(Chains(run.store, run.keys.spell)):
-                    writer.writerow(map(as_text, row))
-                    count += 1
+                count = fill(file, Chains(run.store, run.keys.spell))
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
         return count
 
     logger.info("Wrote %s rows to %s", f"{await run.tables.call(write):,}", path)
+
+
+def _write_csv(file: IO[str], rows: Iterable[Sequence[Any]]) -> int:
+    """Returns the number of rows below the header."""
+    writer, count = csv.writer(file), -1
+    for row in rows:
+        writer.writerow(map(as_text, row))
+        count += 1
+    return count

@@ -11,24 +11,31 @@ import zlib
 from base64 import b32encode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from http.client import responses
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
 from larbinpack.crawl.run import Run
-from larbinpack.outputs.base import Capture, Output, missing_extra, try_lock, writable_folder
+from larbinpack.errors import missing_extra
+from larbinpack.job.tickets import Target, when_acknowledged
+from larbinpack.net.messages import Fetched, Fields, Request
+from larbinpack.outputs.base import Capture, Output, try_lock, writable_folder
+from larbinpack.policy.link import ASSET, CHECK, SITEMAP, Link
+from larbinpack.policy.redirects import REDIRECTS
 from larbinpack.stores.tables import WARC_LENGTHS, WARC_ORIGINALS
 
 try:
     from warcio.archiveiterator import WARCIterator
-    from warcio.statusandheaders import StatusAndHeaders
     from warcio.warcwriter import WARCWriter
+
+    from larbinpack.outputs.warc_heads import request_head, response_head
 except ImportError:
     raise missing_extra("WARC", "warc") from None
 
 UNFINISHED = ".open"
 PROVENANCE = "Larbin-Link"  # an extension field: how the crawl came to the page, as JSON
+ROLE = "Larbin-Role"  # another: why a response that is no page was kept
 COMPRESSION = 4  # warcio's own gzip is fixed at 9, which is several times slower
 BLOCK = 1 << 16
 
@@ -41,6 +48,7 @@ class Warc(Output):
         self._file: IO[bytes] | None = None
         self._run, self._serial = uuid4().hex[:8], 0
         self._is_torn = False
+        self._sent: dict[int, Fields] = {}  # the request's headers, by the id of an answer under way
 
     async def open(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -48,6 +56,8 @@ class Warc(Output):
             (known,) = await self.run.tables.get(WARC_LENGTHS, [path.name])
             with suppress(FileNotFoundError):  # its writer has just finished it
                 _recover(path, known or 0)
+        self.run.fetcher.on_answer.append(self._answered)
+        self.run.assets.on_unwritten_page.append(partial(self._write_apart, "no content"))
 
     async def write_page(self, page: Capture) -> None:
         self._write_response(page, _digest(page))
@@ -59,21 +69,70 @@ class Warc(Output):
             return
         url, date, record_id = original
         fields = _fields(page) | {"WARC-Refers-To": record_id}
-        self._write(self._writer.create_revisit_record(page.url, digest, url, date, _head(page), fields))
+        record = self._writer.create_revisit_record(page.url, digest, url, date, response_head(page), fields)
+        self._write(record, self._request_record(page, record))
 
-    def _write_response(self, page: Capture, digest: str) -> None:
-        fields = _fields(page) | {"WARC-Payload-Digest": digest}
+    async def write_asset(self, asset: Capture) -> None:
+        self._write_response(asset, _digest(asset), "asset")
+
+    def _answered(self, request: Request, target: Target, fetched: Fetched) -> None:
+        """Redirects and robots.txt are written at once. Others may be, when their fate is known."""
+        link: Link | None = target.subject if target.is_link else None
+        if link and not target.is_robots_txt and link.flags & (CHECK | SITEMAP) and not link.flags & ASSET:
+            return
+        if target.is_robots_txt and fetched.is_unread:
+            return  # a probe of the network
+        self._sent[id(fetched)] = request.headers
+        if target.is_robots_txt or fetched.status in REDIRECTS:
+            role = "robots.txt" if target.is_robots_txt else "redirect"
+            self._write_apart(role, fetched, None if target.is_robots_txt else link)
+            del self._sent[id(fetched)]
+        else:
+            when_acknowledged(partial(self._forget, id(fetched)))
+
+    def _forget(self, key: int, _: bool) -> None:
+        self._sent.pop(key, None)
+
+    def _write_apart(self, role: str, fetched: Fetched, link: Link | None) -> None:
+        """Write an answer that does not come by way of the pipelines."""
+        if not self.run.supervisor.failure and (capture := Capture.of(fetched, link)):
+            try:
+                self._write_response(capture, _digest(capture), role)
+            except OSError as error:
+                self.run.supervisor.fail(error)
+
+    def _write_response(self, page: Capture, digest: str, role: str | None = None) -> None:
+        fields = _fields(page) | {"WARC-Payload-Digest": digest} | ({ROLE: role} if role else {})
         with page.open() as body:
             record = self._writer.create_warc_record(
-                page.url, "response", body, page.size, warc_headers_dict=fields, http_headers=_head(page)
+                page.url,
+                "response",
+                body,
+                page.size,
+                warc_headers_dict=fields,
+                http_headers=response_head(page),
             )
-            self._write(record)
-        header = record.rec_headers
-        self.run.tables.put(WARC_ORIGINALS, digest, [page.url, header["WARC-Date"], header["WARC-Record-ID"]])
+            self._write(record, self._request_record(page, record))
+        if not role:
+            header = record.rec_headers
+            original = [page.url, header["WARC-Date"], header["WARC-Record-ID"]]
+            self.run.tables.put(WARC_ORIGINALS, digest, original)
 
-    def _write(self, record: Any) -> None:
+    def _request_record(self, page: Capture, answer: Any) -> Any:
+        fields = {
+            "WARC-Date": answer.rec_headers["WARC-Date"],
+            "WARC-Concurrent-To": answer.rec_headers["WARC-Record-ID"],
+        }
+        head = request_head(page, self._sent.get(id(page.fetched), {}))
+        return self._writer.create_warc_record(
+            page.url, "request", warc_headers_dict=fields, http_headers=head
+        )
+
+    def _write(self, *records: Any) -> None:
         file = self._file or self._begin_file()
-        self._append(file, record)
+        for record in records:
+            self._append(file, record)
+        self.wrote(Path(file.name))
         if file.tell() >= self.run.options.warc_size:
             self._end_file()
 
@@ -103,36 +162,20 @@ class Warc(Output):
         if file:
             with file:
                 file.flush()
-                if not self._is_torn:  # else the next run mends it
-                    _finish(Path(file.name))
+                if self.run.store.durable:
+                    os.fsync(file.fileno())  # a flush under way would look for it by its old name
+            if not self._is_torn:  # else the next run mends it
+                _finish(Path(file.name))
 
     async def flush(self) -> None:
         if self._file and not self._is_torn:
             self._file.flush()
-            self.run.tables.put(WARC_LENGTHS, Path(self._file.name).name, self._file.tell())
+            path, length = Path(self._file.name), self._file.tell()
+            await super().flush()
+            self.run.tables.put(WARC_LENGTHS, path.name, length)
 
     async def close(self) -> None:
         self._end_file()
-
-
-class _Head(StatusAndHeaders):  # type: ignore[misc]
-    def to_ascii_bytes(self, filter_func: Any = None) -> Any:
-        """Keep the server's bytes, which warcio would percent-encode."""
-        return self.to_bytes(filter_func, "latin-1")
-
-
-def _head(page: Capture) -> _Head:
-    """The HTTP head, made to describe the body as it is stored."""
-    response = page.fetched
-    headers = [
-        (name.decode("latin-1"), b" ".join(value.splitlines()).decode("latin-1"))
-        for name, values in response.headers.items()
-        if name not in (b"Content-Length", b"Transfer-Encoding")
-        for value in values
-    ]
-    status = f"{response.status} {responses.get(response.status, 'Unknown')}"
-    protocol = "HTTP/1.0" if response.version == "1.0" else "HTTP/1.1"
-    return _Head(status, [*headers, ("Content-Length", str(page.size))], protocol)
 
 
 def _fields(page: Capture) -> dict[str, str]:
@@ -151,7 +194,8 @@ def _digest(page: Capture) -> str:
 
 
 def _finish(path: Path) -> None:
-    path.rename(path.with_suffix(""))
+    with suppress(FileNotFoundError):  # another crawl has found it unlocked, and finished it
+        path.rename(path.with_suffix(""))
 
 
 def _recover(path: Path, known: int) -> None:
@@ -162,9 +206,10 @@ def _recover(path: Path, known: int) -> None:
             return
         if end := _end_of_records(file, known if known <= size else 0):
             file.truncate(end)
-            _finish(path)
-        else:
-            path.unlink()
+    if end:
+        _finish(path)
+    else:
+        path.unlink()
 
 
 def _end_of_records(file: IO[bytes], end: int) -> int:
@@ -181,12 +226,13 @@ def _end_of_records(file: IO[bytes], end: int) -> int:
 
 
 def whole_responses(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any, bytes]]:
-    """The URL, record and decoded body of each wanted response with a status of success."""
+    """The URL, record and decoded body of each wanted page with a status of success."""
     with path.open("rb") as file:
         for record in WARCIterator(file):
             head, url = record.http_headers, record.rec_headers["WARC-Target-URI"]
             is_page = record.rec_type == "response" and head and head.get_statuscode().startswith("2")
-            body = record.content_stream().read() if is_page and wanted(url) else None
+            is_wanted = is_page and not record.rec_headers[ROLE] and wanted(url)
+            body = record.content_stream().read() if is_wanted else None
             while record.raw_stream.read(BLOCK):
                 pass
             if record.raw_stream.limit:  # warcio itself takes a short record for a whole one

@@ -13,7 +13,7 @@ from larbinpack.extract.document import Document
 from larbinpack.frontier.shard import Offer
 from larbinpack.job.queue import JobQueue
 from larbinpack.options import Options
-from larbinpack.policy.link import CHECK, INHERITED, OPTIONAL, SITEMAP, Link, NewLink
+from larbinpack.policy.link import ASSET, CHECK, INHERITED, OPTIONAL, SITEMAP, Link, NewLink
 from larbinpack.policy.link_filter import TOO_DEEP, LinkFilter, Refusal
 from larbinpack.policy.referrers import referrer_flags
 from larbinpack.seen.keys import Keys
@@ -45,6 +45,7 @@ class Follower:
         self._counts, self._prefer, self._audits = counts, options.prefer, bool(options.audit)
         self._referrer_flags = referrer_flags(options.scrapy.referrer_policy)
         self._follows_routes = options.render != "never"
+        self._ignore = options.ignore
         self.needs_texts = bool(hook or self._prefer)
         self._forget()
         queue.on_reset.append(self._forget)
@@ -162,13 +163,16 @@ class Follower:
     def count(self, reason: Reason) -> None:
         self._counts[f"larbin/error/{reason}"] += 1
 
-    def check(self, page: Link, url: str) -> None:
-        """For the audit: get the status of a URL that is not crawled."""
-        flags = CHECK | page.flags & INHERITED | self._referrer_flags
-        self.offer(Link(url, page.depth + 1, 0, page.url, *page.owner, flags))
+    def check(self, page: Link, url: str, flags: int = 0, nesting: int = 0) -> None:
+        """Queue a URL that is not crawled: for the audit, or with the flag ASSET."""
+        if flags & ASSET or not (self._ignore and self._ignore.search(url)):
+            flags |= CHECK | page.flags & INHERITED | self._referrer_flags
+            self.offer(Link(url, page.depth + 1, 0, page.url, *page.owner, flags, nesting=nesting))
 
     def key_of(self, link: Link, url: str) -> int:
         key = self._keys.of_url(url)
+        if link.flags & ASSET:
+            return variant(key, "asset")
         # A URL that was only checked or guessed may yet be found where it is to be crawled.
         return variant(key, "check") if link.flags & (CHECK | OPTIONAL) else key
 

@@ -17,10 +17,11 @@ PRIVATE = 1  # it may lead to a private address
 SEED = 2  # the user named it, or a redirect from what the user named
 GUESS = 4  # the user named only the host
 SITEMAP = 8
-CHECK = 16  # ask for its status, and read nothing
+CHECK = 16  # it is not crawled: ask for its status, and glance at it if it is a web page
 FORCED = 32  # the user has asked for it again
 OPTIONAL = 64  # nothing says that it exists, so its absence is no failure
 NO_REFERRER, REFERRER_WITHIN_ORIGIN, ORIGIN_AS_REFERRER = 128, 256, 512  # the page's referrer policy
+ASSET = 1024  # with CHECK: a page needs it in order to be shown, so read all of it
 INHERITED = PRIVATE | NO_REFERRER | REFERRER_WITHIN_ORIGIN | ORIGIN_AS_REFERRER  # from a page by its links
 
 

@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import replace
 
 from larbinpack.errors import Reason
 from larbinpack.extract.document import Document
 from larbinpack.net.slices import TimeSlices
 from larbinpack.options import Options
+from larbinpack.policy.assets import MAX_NESTING, Assets
 from larbinpack.policy.audit import Audit
 from larbinpack.policy.follow import Follower
-from larbinpack.policy.link import NO_REFERRER, PRIVATE, Link
+from larbinpack.policy.link import ASSET, NO_REFERRER, PRIVATE, Link
+from larbinpack.policy.link_filter import LinkFilter, Refusal
 from larbinpack.policy.referrers import referrer_flags
 from larbinpack.policy.traps import Traps
+from larbinpack.urls.parse import host_of, split
 
 LINKS_AT_ONCE = 3000
 
 
 class PageLinks:
-    def __init__(self, options: Options, follower: Follower, slices: TimeSlices, audit: Audit | None) -> None:
-        self._options, self._follower, self._slices, self._audit = options, follower, slices, audit
+    def __init__(
+        self,
+        options: Options,
+        follower: Follower,
+        link_filter: LinkFilter,
+        slices: TimeSlices,
+        assets: Assets,
+        audit: Audit | None,
+    ) -> None:
+        self._options, self._follower, self._filter, self._slices = options, follower, link_filter, slices
+        self._assets, self._audit = assets, audit
         self._traps = Traps()
 
     async def follow(self, link: Link, document: Document, body_digest: int) -> None:
@@ -35,14 +48,43 @@ class PageLinks:
         elif options.scope != "seeds" and not (
             options.scrapy.obeys_robots and "nofollow" in document.directives
         ):
-            followed.add("link")
+            followed |= {"link", "frame"}
             await self._follow_anchors(page, document)
             if options.images:
                 followed.add("image")
                 images = [reference.href for reference in document.references if reference.kind == "image"]
                 await self._follow_anchors(page, replace(document, hrefs=images, texts=None))
+        if self._audit or options.assets:
+            assets = await self._queue_assets(page, document, followed)
+            if self._audit and document.is_html:
+                self._audit.add_target(link, document)
+                await self._audit.add_links(page, document, followed, assets)
+
+    async def follow_check(self, link: Link, document: Document) -> None:
+        """Of what is not crawled, only an asset's own assets are followed."""
         if self._audit and document.is_html:
-            self._audit.add_page(page, document, followed)
+            self._audit.add_target(link, document)
+        is_stylesheet = not document.is_html
+        if link.flags & ASSET and (is_stylesheet or self._options.assets):
+            assets = await self._queue_assets(link, document, ())
+            if self._audit and is_stylesheet:
+                await self._audit.add_links(link, document, (), assets)
+
+    async def _queue_assets(self, page: Link, document: Document, followed_kinds: Container[str]) -> set[str]:
+        nesting, queued = page.nesting + 1 if page.flags & ASSET else 0, set[str]()
+        if nesting <= MAX_NESTING:
+            for kind, url in self._assets.wanted_of(document):
+                if not (kind in followed_kinds and self._is_sure_to_be_crawled(page, url)):
+                    self._follower.check(page, url, ASSET, nesting)
+                    queued.add(url)
+                await self._slices.wait()
+        return queued
+
+    def _is_sure_to_be_crawled(self, page: Link, url: str) -> bool:
+        if self._filter.limits_depth or self._options.max_pages or self._options.max_host_pages:
+            return False
+        origin, path = split(url)
+        return not isinstance(self._filter.judge(url, host_of(origin), path, page.owner), Refusal)
 
     async def _follow_anchors(self, page: Link, document: Document) -> None:
         hrefs, texts = document.hrefs, document.texts

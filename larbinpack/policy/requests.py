@@ -10,7 +10,8 @@ from larbinpack.extract.document import HTML_TYPES
 from larbinpack.net import cookies
 from larbinpack.net.messages import Request, ToDisk
 from larbinpack.options import Options
-from larbinpack.policy.link import CHECK, SEED, SITEMAP, Link
+from larbinpack.policy.audit import FIRST_BYTES, Glance
+from larbinpack.policy.link import ASSET, CHECK, SEED, SITEMAP, Link
 from larbinpack.policy.referrers import referer_header
 from larbinpack.policy.session import Session
 
@@ -44,8 +45,11 @@ class RequestMaker:
     def make(self, link: Link) -> Request:
         headers = self._session.headers_for(link.url, link.seed)
         request = Request(link.url, headers, link.reach, self.page_types(link), to_disk=self._to_disk)
-        if link.flags & CHECK:
-            request.accept = ()
+        if link.flags & ASSET:
+            request.accept, request.to_disk = ("",), None
+        elif link.flags & CHECK:
+            request.accept, request.to_disk = HTML_TYPES, None
+            request.first_bytes, request.watcher = FIRST_BYTES, Glance()
         elif link.flags & SITEMAP or (link.flags & SEED and _may_be_sitemap(link.url)):
             request.accept, request.max_size = ("",), self._sitemap_size
         elif link.flags & SEED:

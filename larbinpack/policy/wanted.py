@@ -34,7 +34,8 @@ def wanted_by(options: Options, *, anchor_texts: bool) -> Wanted:
         documents=options.documents,
         sketch=options.dedup == "near",
         anchor_texts=anchor_texts or bool(options.audit),
-        references=options.images or bool(options.audit),
+        references=options.images or options.assets or bool(options.audit),
+        as_target=bool(options.audit),
     )
 
 

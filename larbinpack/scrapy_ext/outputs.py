@@ -15,7 +15,9 @@ from scrapy.http import Response
 
 from larbinpack.crawl.run import Run
 from larbinpack.job.tickets import current_ticket
+from larbinpack.net.messages import Fetched
 from larbinpack.outputs.base import Capture, Output
+from larbinpack.policy.link import Link
 from larbinpack.policy.page import Page
 from larbinpack.scrapy_ext.errors import Duplicate
 from larbinpack.scrapy_ext.messages import fetched_of
@@ -46,6 +48,7 @@ class Outputs:
             crawler.signals.connect(self._opened, signals.spider_opened)
             crawler.signals.connect(self._stay_open, signals.spider_idle)
             crawler.signals.connect(self._closed, signals.spider_closed)
+        run.assets.on_asset.append(self._asset_came)
         if set(names) - {OUTPUTS["failures"]}:
             crawler.signals.connect(self._scraped, signals.item_scraped)
             crawler.signals.connect(self._dropped, signals.item_dropped)
@@ -97,6 +100,12 @@ class Outputs:
                 if capture := self._capture(item, response):
                     for output in self._open:
                         await output.write_duplicate(capture)
+
+    async def _asset_came(self, fetched: Fetched, link: Link) -> None:
+        if not self._supervisor.failure and (capture := Capture.of(fetched, link)):
+            with self._stopping_on_error():
+                for output in self._open:
+                    await output.write_asset(capture)
 
     async def _flush(self) -> None:
         with self._stopping_on_error():

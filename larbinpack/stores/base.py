@@ -107,6 +107,10 @@ class Store(ABC):
     def read_input(self, limit: int) -> list[bytes]:
         """The first lines of input. They stay until a batch names them as consumed."""
 
+    @abstractmethod
+    def clear(self) -> int:
+        """Delete the job, but for its input. Say how many things were deleted."""
+
     # For reports and commands; these need no shard to be taken up, and change nothing.
 
     @abstractmethod

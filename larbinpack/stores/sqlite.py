@@ -282,5 +282,12 @@ class SqliteStore(Store):
         except sqlite3.DatabaseError as error:
             raise _explanation(self, error) from None
 
+    @_explained
+    def clear(self) -> int:
+        tables = ("lanes", "entries", "logs", "notes", "places", "budgets")
+        with self._db as db:
+            db.execute("UPDATE lengths SET length = 0")
+            return sum(db.execute(f"DELETE FROM {table}").rowcount for table in tables)
+
     def close(self) -> None:
         self._finalize()

@@ -49,6 +49,14 @@ class Selection(TypedDict):
     statuses: list[int]
 
 
+class TargetPage(TypedDict, total=False):
+    """What the audit knows of a web page that links lead to."""
+
+    is_not_found: bool
+    is_nofollow: bool
+    ids: list[str]  # if all its anchors are known
+
+
 class StoredRobots(TypedDict, total=False):
     rules: list[tuple[str, bool]]
     delay: float
@@ -73,6 +81,8 @@ SPENT_BUDGETS = Table[str]("stopped")  # by seed: the setting that ended its cra
 LINKS = Table[dict[str, tuple[str, str, bool]]]("links")  # by page and target: text, kind, and "is a URL"
 DENIED = Table[float]("denied")  # by pattern: when an operator denied it, or 0 if that was undone
 RETRIES = Table[Selection]("retries")  # by request: what an operator wants tried again
+CRAWLED_PAGES = Table[TargetPage]("crawled pages")  # by each URL's canonical spelling
+CHECKED_PAGES = Table[TargetPage]("checked pages")
 SKETCHES = Table[str | None]("sketches")  # by URL
 BANDS = Table[str]("bands")  # the URL of the latest sketch that has each
 MIRROR_NAMES = Table[str]("mirror")  # the URL that has each file name
@@ -90,6 +100,7 @@ CHANGED_RULES = Value[list[str]]("changed rules")  # in any run
 WIDENED_RULES = Value[list[str]]("widened rules")
 HAS_FINISHED = Value[bool]("finished")  # whether the last run ran out of work
 HAS_HISTORY = Value[bool]("history")
+IS_AUDIT = Value[bool]("audit")
 HAS_ANSWER = Value[bool]("answered")
 SEED_FAILURE = Value[str]("seed_failure")
 SEEDS = Value[list[tuple[str, str | None, str]]]("seeds")  # the first of them, with tag and root

@@ -126,6 +126,7 @@ def test_a_kill_between_a_redirect_or_retry_and_its_successor(project, web, spid
     web["a/"], web["a/there"] = moved("/there"), page("there")
     web["b/"] = in_turn(Reply(status=503, headers={"Retry-After": 4}), page("b"))
     values = {"seeds": f"{web.url('/', 'a')},{web.url('/', 'b')}", "JOBDIR": "job", "DOWNLOAD_DELAY": 2}
+    values |= {"LARBIN_SITEMAPS": False, "LARBIN_MAX_WAIT": 30}
     run = project.crawl(spider, LARBIN_IP_DELAY=0, ROBOTSTXT_OBEY=False, **values)
     wait_until(lambda: len(web.hits) == 2)
     time.sleep(1.2)

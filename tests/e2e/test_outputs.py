@@ -57,6 +57,10 @@ def archived(folder, kind="response"):
     return {r[0]["WARC-Target-URI"]: r for r in records if r[0]["WARC-Type"] == kind}
 
 
+def archived_pages(folder):
+    return {url: record for url, record in archived(folder).items() if "Larbin-Role" not in record[0]}
+
+
 def killed_midway(project, web, **settings):
     """Kill a crawl twice, with work committed and work not, and let it finish the third time."""
     settings |= {"seeds": web.url(), "JOBDIR": "job", "DOWNLOAD_DELAY": 0.02}
@@ -81,7 +85,7 @@ def test_a_kill_loses_nothing_from_any_file_output(project, web):
 
     assert {url: file.read_bytes() for url, file in saved(root / "save")} == bodies
     assert files_in(root / "mirror") == {"/".join(names_for(url)): body for url, body in bodies.items()}
-    assert {url: record[2] for url, record in archived(root / "warc").items()} == bodies
+    assert {url: record[2] for url, record in archived_pages(root / "warc").items()} == bodies
     found = {url: file.read_bytes() for url, file in saved(root / "specific", "  ")}
     assert found == {url: body for url, body in bodies.items() if url.endswith(".pdf")}
     assert not list(root.glob("specific/incoming-*"))
@@ -111,7 +115,9 @@ def test_workers_share_folders(project, web, redis_server):
     runs = [project.crawl(seeds="seeds.txt", out=None, **settings) for _ in range(2)]
     assert all(stat(run.wait(), "item_scraped_count") for run in runs)
     assert (
-        {url for url, _ in saved(project.folder / "save")} == urls == set(archived(project.folder / "warc"))
+        {url for url, _ in saved(project.folder / "save")}
+        == urls
+        == set(archived_pages(project.folder / "warc"))
     )
     assert all(url.split("/")[2][:6] in file.read_text() for url, file in saved(project.folder / "save"))
     assert max(stat(run, "larbin/sizes/pages") for run in runs) == len(urls)
@@ -201,7 +207,7 @@ def test_warc_heads_agree_with_bodies_and_duplicates_are_revisits(project, web):
     project.crawl(seeds=seed, fields="title", LARBIN_WARC_DIR="warc", LARBIN_WARC_SIZE=1).wait()
     folder = project.folder / "warc"
     kinds = [fields["WARC-Type"] for fields, *_ in warc_records(folder)]
-    assert kinds[::2] == ["warcinfo"] * 4 == ["warcinfo"] * len(list(folder.iterdir()))
+    assert kinds[::3] == ["warcinfo"] * len(list(folder.iterdir())) and set(kinds[2::3]) == {"request"}
     original, head, payload = archived(folder)[web.url("/packed")]
     assert payload == text and head.startswith(b"HTTP/1.1 200 OK\r\n")
     assert b"Encoding" not in head and b"Content-Length: %d" % len(text) in head and "茶".encode() in head
@@ -212,19 +218,21 @@ def test_warc_heads_agree_with_bodies_and_duplicates_are_revisits(project, web):
     assert revisit["WARC-Refers-To-Target-URI"] == web.url("/packed")
     assert revisit["WARC-Refers-To-Date"] == original["WARC-Date"]
     assert "secret" not in str(warc_records(folder))
-    with sorted(folder.iterdir())[1].open("rb") as file:
-        assert [r.verify_payload_digest() for r in ArchiveIterator(file) if r.is_http] == [True]
+    with sorted(folder.iterdir())[2].open("rb") as file:
+        assert [r.verify_payload_digest() for r in ArchiveIterator(file) if r.is_http] == [True, True]
 
 
 def test_a_torn_warc_is_mended_by_the_next_crawl(project, web):
     urls = web.tree(3)
     project.crawl(seeds=web.url(), LARBIN_WARC_DIR="warc").wait()
     (path,) = (project.folder / "warc").iterdir()
-    Path(f"{path}.open").write_bytes(path.read_bytes()[:-5])
+    with path.open("rb") as file:
+        last_request = [record.stream_pos for record in ArchiveIterator(file)][-1]
+    Path(f"{path}.open").write_bytes(path.read_bytes()[: last_request - 5])
     path.unlink()
     web["other/"] = page("other")
     project.crawl(seeds=web.url("/", "other"), LARBIN_WARC_DIR="warc").wait()
-    assert set(archived(project.folder / "warc")) == urls - {web.url("/2")} | {web.url("/", "other")}
+    assert set(archived_pages(project.folder / "warc")) == urls - {web.url("/2")} | {web.url("/", "other")}
 
 
 def test_the_response_behind_a_projects_items_is_stored_once(project, web):
@@ -243,7 +251,11 @@ def test_the_response_behind_a_projects_items_is_stored_once(project, web):
     )
     project.crawl("own", **FILES).wait()
     assert [url for url, _ in saved(project.folder / "save")] == [web.url()]
-    assert len(warc_records(project.folder / "warc")) == 2
+    records = warc_records(project.folder / "warc")
+    assert [r[0]["WARC-Type"] for r in records if r[0].get("WARC-Target-URI") == web.url()] == [
+        "response",
+        "request",
+    ]
 
 
 def test_a_failed_write_stops_the_crawl_and_loses_nothing(project, web):
@@ -270,7 +282,7 @@ def test_an_unwritable_folder_is_refused_before_anything_is_made(project, web):
 )
 def test_a_missing_library_names_its_extra(project, web, library, setting, extra):
     project.configure(f"import sys; sys.modules['{library}'] = None")
-    project.crawl(seeds=web.url(), **{setting: "x"}).refused(f"larbinpack[{extra}]")
+    project.crawl(seeds=web.url(), **{setting: "x"}).refused(f"[{extra}]")
 
 
 def story(number, alphabet, space, date):

@@ -9,7 +9,7 @@ from tests.support.project import ROOT, wait_until
 from tests.support.web import Reply, free_port, in_turn, moved, page
 
 RECIPES = (ROOT / "docs" / "recipes.md").read_text().replace("\\\n", " ")
-TEXT, REFRESH, AUDIT, COMPANIES = re.findall(r"^scrapy (crawl larbin .*)", RECIPES, re.MULTILINE)[:4]
+TEXT, REFRESH, AUDIT, GATE, COMPANIES = re.findall(r"^scrapy (crawl larbin .*)", RECIPES, re.MULTILINE)[:5]
 
 
 @pytest.fixture(params=["straight", "killed", "killed on redis"])
@@ -121,6 +121,13 @@ def test_a_link_audit(project, web, cook):
     assert by_target[web.url("/out")]["final_url"] == far["missing"]
     assert [by_target[web.url(path)]["text"] for path in ("/lost", "/logo.png")] == ["'=SUM(1)", "Logo"]
     assert len(rows) == len(verdicts) and not {"/deeper", "/private"} & set(web.asked())
+
+
+def test_the_gate_for_ci(project, web):
+    web["/"] = page("Home", "/drafts/1", "/dead")
+    project.scrapy(*shlex.split(GATE.replace("https://example.com", web.url()))).wait(code=2)
+    report = (project.folder / "links.html").read_text()
+    assert "/dead" in report and "/drafts" not in report
 
 
 def test_a_spreadsheet_of_companies(project, web, cook):

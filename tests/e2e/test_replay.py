@@ -1,6 +1,7 @@
 """``scrapy larbin replay`` over what real crawls have stored."""
 
 import pytest
+from fastwarc.warc import ArchiveIterator
 
 from larbinpack import JobError
 from larbinpack.outputs.stored import sources_in
@@ -115,7 +116,9 @@ def test_a_cut_warc_never_gives_part_of_a_page(project, web):
         counts.add(len(texts))
     assert counts == {0, 1, 2}
 
-    path.write_bytes(whole[:-100])
+    with path.open("rb") as file:
+        last_request = [record.stream_pos for record in ArchiveIterator(file)][-1]
+    path.write_bytes(whole[: last_request - 100])
     assert "cannot read all of" in replay(project, "warc").wait(code=1).log
     assert project.urls("again.jsonl") == [web.url()]
 

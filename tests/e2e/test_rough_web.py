@@ -29,14 +29,14 @@ def test_delays_count_from_the_answer_and_include_robots_txt(project, web):
     web["/"] = Reply(page("Home", "/moved", "/flaky"), wait=0.3)
     web["/moved"], web["/flaky"] = moved("/there"), Reply(status=500)
     settings = {"DOWNLOAD_DELAY": 0.2, "DOWNLOAD_DELAY_JITTER": 0.5, "RETRY_TIMES": 1}
-    project.crawl(seeds=seeds(web, "site", "slow"), **settings).wait()
+    project.crawl(seeds=seeds(web, "site", "slow"), LARBIN_SITEMAPS=False, **settings).wait()
     assert len(web.gaps("site")) == 6 and min(web.gaps("site")) >= 0.2 and web.gaps("site")[1] >= 0.5
     assert min(web.gaps("slow")) >= 0.6
 
 
 def test_hosts_on_one_address_share_a_delay(project, web):
     web["/"] = page("Home")
-    project.crawl(seeds=seeds(web, *"abcde"), LARBIN_IP_DELAY=0.2).wait()
+    project.crawl(seeds=seeds(web, *"abcde"), LARBIN_IP_DELAY=0.2, LARBIN_SITEMAPS=False).wait()
     assert len(web.hits) == 10 and web.hits[-1].time - web.hits[0].time >= 1.7
 
 
@@ -87,7 +87,7 @@ def test_hosts_that_are_set_aside_end_the_crawl_and_are_taken_up_on_resume(proje
     paths = [f"/p{n}" for n in range(40)]
     web["sick/"] = page("Sick", *paths)
     web.otherwise = lambda hit: Reply(status=503 if hit.path in paths else 404)
-    values = {"seeds": seeds(web, "site", "hour", "later", "sick"), **FAILURES}
+    values = {"seeds": seeds(web, "site", "hour", "later", "sick"), "LARBIN_SITEMAPS": False, **FAILURES}
     log = project.crawl(JOBDIR="job", **values).wait().log
     for words in (
         "WARNING: The crawl is not complete: 41 URLs left on hosts that were set aside, and 1 URL failed",

@@ -36,6 +36,7 @@ def test_the_url_standards_cases():
 
 def test_crawler_commons_sitemap_cases():
     for case in cases("sitemap"):
-        data = sitemaps.unpack(b64decode(case["body_b64"]))
+        data = b64decode(case["body_b64"])
         assert sitemaps.is_sitemap(data), case["name"]
-        assert len(list(sitemaps.listed_in(data))) == case["expected_url_count"], case["name"]
+        found = sitemaps.read(data)
+        assert len(found.pages + found.sitemaps) == case["expected_url_count"], case["name"]

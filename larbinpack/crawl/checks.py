@@ -1,0 +1,33 @@
+"""What is done with a good answer to a link that is not crawled: a target of the audit, or an asset."""
+
+from __future__ import annotations
+
+from larbinpack.extract.document import HTML_TYPES, Wanted
+from larbinpack.extract.pool import Readers
+from larbinpack.net.messages import Fetched
+from larbinpack.options import Options
+from larbinpack.policy.assets import Assets
+from larbinpack.policy.link import ASSET, Link
+from larbinpack.policy.page_links import PageLinks
+
+_BLANKS_AND_BOM = b" \t\r\n\xef\xbb\xbf"
+
+
+class Checks:
+    def __init__(self, options: Options, readers: Readers, assets: Assets, page_links: PageLinks) -> None:
+        self._readers, self._assets, self._page_links = readers, assets, page_links
+        self._is_audit = bool(options.audit)
+
+    async def answered(self, link: Link, fetched: Fetched) -> None:
+        is_asset = bool(link.flags & ASSET)
+        if is_asset:
+            await self._assets.store(fetched, link)
+        kind = fetched.content_type.lower()
+        # Servers call many things HTML that browsers still run or show.
+        is_web_page = kind.startswith(HTML_TYPES) and fetched.body[:1024].lstrip(_BLANKS_AND_BOM).startswith(
+            b"<"
+        )
+        if is_web_page or (is_asset and kind.startswith("text/css")):
+            wanted = Wanted(references=is_asset, as_target=self._is_audit)
+            document = await self._readers.read(link.url, fetched.headers, fetched.body, wanted)
+            await self._page_links.follow_check(link, document)
