@@ -14,7 +14,7 @@ A shard's keys share one hash tag, ``larbin:{<job>:<shard>}:``, and no command s
 ``posted:<token>``     the last of a worker's commits that left letters
 =====================  ==============================================================
 
-Notes, budgets and address turns belong to no shard; each has a tag of its own.
+Notes, budgets, input and address turns belong to no shard; each has a tag of its own.
 """
 
 from __future__ import annotations
@@ -31,7 +31,6 @@ from zlib import crc32
 
 import orjson
 from scrapy.settings import BaseSettings
-from scrapy_redis import defaults
 
 from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
@@ -49,6 +48,7 @@ from larbinpack.stores.base import (
     unpack_clock,
 )
 from larbinpack.stores.redis_client import RedisClient, script
+from larbinpack.stores.redis_input import Input, start_urls_of
 from larbinpack.stores.tables import FORMAT_VERSION, JOB, Value
 from larbinpack.stores.wire import (
     CHUNK,
@@ -78,10 +78,8 @@ class RedisStore(Store):
         self._settings, self._wanted_shards = settings, shards
         self.mailings = 0  # commits that have left letters
         self._commits, self._last_batch = 0, Batch()
-        self._input = settings.get("REDIS_START_URLS_KEY", defaults.START_URLS_KEY) % {"name": spider}
-        self._input_kind = next(
-            (kind for kind in ("SET", "ZSET") if settings.getbool(f"REDIS_START_URLS_AS_{kind}")), "LIST"
-        )
+        self._last_read = self._own_input = Input(self.key("input"))
+        self._start_urls = start_urls_of(settings, spider)
         self._threads = ThreadPoolExecutor(4, "redis")
         self.client = self.connect()
         self.place, self.run, self.write = self.client.place, self.client.run, self.client.write
@@ -155,7 +153,7 @@ class RedisStore(Store):
         first = {shard: adding(changes, shard in self._opened) for shard, changes in batch.shards.items()}
         second = {shard: ops for shard, changes in batch.shards.items() if (ops := removing(changes))}
         self._fenced(mail, first, step=1)
-        self.write([*self._noting(batch), *self._consuming(batch.consumed)])
+        self.write([*self._noting(batch), *map(self._last_read.removing, batch.consumed)])
         self._fenced([], second, step=2)
         for shard in batch.shards:
             self.numbers[shard] += 1 + (shard in second)
@@ -254,22 +252,13 @@ class RedisStore(Store):
         return [next(waits[tag]) / 1000 for tag in tags]
 
     def push_input(self, lines: Sequence[bytes]) -> None:
-        add = {"LIST": ("RPUSH", self._input), "SET": ("SADD", self._input), "ZSET": ("ZADD", self._input, 0)}
-        self.write([(*add[self._input_kind], line) for line in lines])
+        self.write([("RPUSH", self._own_input.key, line) for line in lines])
 
     def read_input(self, limit: int) -> list[bytes]:
-        if self._input_kind == "SET":
-            return list(self.run([("SRANDMEMBER", self._input, limit)])[0])
-        command = "LRANGE" if self._input_kind == "LIST" else "ZREVRANGE"
-        return list(self.run([(command, self._input, 0, limit - 1)])[0])
-
-    def _consuming(self, lines: list[bytes]) -> list[Command]:
-        remove = {
-            "LIST": ("LREM", self._input, 1),
-            "SET": ("SREM", self._input),
-            "ZSET": ("ZREM", self._input),
-        }
-        return [(*remove[self._input_kind], line) for line in lines]
+        inputs = (self._own_input, self._start_urls)
+        own, start_urls = self.run([each.reading(limit) for each in inputs])
+        self._last_read = self._own_input if own else self._start_urls
+        return list(own or start_urls)
 
     # Looking in
 

@@ -199,6 +199,21 @@ def test_redis_drops_no_unread_letter_when_a_read_one_was_lost(shared):
     assert store.read_mail([shard]) == {shard: [unread]}
 
 
+@pytest.mark.parametrize("add", [("RPUSH",), ("SADD",), ("ZADD", 0)])
+def test_redis_reads_its_own_input_and_then_that_of_scrapy_redis(shared, add):
+    key = f"urls of {uuid4().hex}"
+    shared |= {"REDIS_START_URLS_KEY": key}
+    shared |= {"REDIS_START_URLS_AS_SET": "SADD" in add, "REDIS_START_URLS_AS_ZSET": "ZADD" in add}
+    store, other = join(shared), join(shared | {"LARBIN_JOB": key})
+    store.run([(add[0], key, *add[1:], b"for any")])
+    store.push_input([b"own"])
+    assert other.read_input(5) == [b"for any"]
+    for line in (b"own", b"for any"):
+        assert store.read_input(5) == [line]
+        store.commit(Batch(consumed=[line]))
+    assert store.read_input(5) == []
+
+
 def test_redis_clears_one_job(shared):
     kept, cleared = Subject(lambda: join(shared | {"LARBIN_JOB": shared["LARBIN_JOB"] + "2"})), join(shared)
     kept.commit(added={HOST: [entry(0)]})
