@@ -73,6 +73,7 @@ def install_components(settings: BaseSettings, *, with_pipeline: bool) -> None:
     """Add ours. Whatever the project has of its own stays."""
     if has_our_scheduler(settings):
         settings.set("DUPEFILTER_CLASS", "larbinpack.BitTableDupeFilter", "addon")
+        _merge(settings, "SPIDER_MIDDLEWARES", SPIDER_MIDDLEWARES)
     for name, ours in (("SCHEDULER", "FourQueueScheduler"), ("DUPEFILTER_CLASS", "BitTableDupeFilter")):
         if _is_the_projects(settings, name) and not _is_a(settings[name], f"larbinpack.{ours}"):
             logger.warning("Keeping the project's %s, so a kill may lose requests", name)
@@ -82,11 +83,6 @@ def install_components(settings: BaseSettings, *, with_pipeline: bool) -> None:
         _add(settings, "ITEM_PIPELINES", "larbinpack.HashDupPipeline", 50)
     _replace_stock(settings, "FEED_EXPORTERS", EXPORTERS)
     _merge(settings, "EXTENSIONS", {"larbinpack.scrapy_ext.startup.Startup": -1000})
-
-
-def install_spider_middlewares(settings: BaseSettings) -> None:
-    if has_our_scheduler(settings):
-        _merge(settings, "SPIDER_MIDDLEWARES", SPIDER_MIDDLEWARES)
 
 
 def install_handler(settings: BaseSettings) -> None:
