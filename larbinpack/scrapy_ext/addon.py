@@ -56,6 +56,8 @@ class Addon:
             defaults.install_handler(settings)
             defaults.skip_idle_work(settings, owns_logging=command is not None)
             defaults.name_feed_modes(settings)
+            if settings.getbool("COOKIES_ENABLED"):
+                hooks.keep_cookies_offline()
         check_typed_settings(settings)
         compares_fields = bool(Options.from_settings(settings).dedup_fields)
         defaults.install_components(settings, with_pipeline=has_links or compares_fields)

@@ -93,6 +93,15 @@ async def wait_out_delay(crawler: Crawler, request: Request) -> None:
         await wait(request)
 
 
+def keep_cookies_offline() -> None:
+    """Scrapy's cookie middleware would download the public suffix list, and hold up the loop meanwhile."""
+    from scrapy.downloadermiddlewares import cookies
+    from tldextract import TLDExtract
+
+    if isinstance(getattr(cookies, "_split_domain", None), TLDExtract):
+        cookies._split_domain = TLDExtract(None, (), include_psl_private_domains=True)
+
+
 # The feed exporter neither flushes nor tells anyone when a write fails.
 
 

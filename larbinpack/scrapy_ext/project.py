@@ -202,7 +202,8 @@ class ScrapyProject:
             meta |= {"download_slot": target.slot, "download_maxsize": request.max_size}
         if target.is_robots_txt:
             meta |= dict.fromkeys(["dont_obey_robotstxt", "is_robotstxt_request", "allow_offsite"], True)
-        return Request(request.url, NO_CALLBACK if target.is_robots_txt else None, headers=headers, meta=meta)
+        callback = NO_CALLBACK if target.is_robots_txt else None
+        return Request(request.url, callback, request.method, headers, request.body, meta=meta)
 
     async def robots_read(self, fetched: Fetched, target: Target) -> None:
         if self.reads_robots:
