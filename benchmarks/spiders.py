@@ -50,13 +50,6 @@ class OneSiteEach(Ordinary):
         return (Request(link.url) for link in self.links.extract_links(response) if link.url.startswith(home))
 
 
-class Downloader(Ordinary):
-    name = "downloader"
-
-    def parse(self, response):
-        yield Request(response.url, dont_filter=True)
-
-
 class Stopwatch:
     """Records the event loop's longest pause as a stat."""
 

@@ -21,6 +21,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 TLS_DOMAIN = "lab.test"  # a wildcard certificate cannot stand for all of .test
+FILE_TYPES = {".png": "image/png", ".pdf": "application/pdf"}
 ROBOTS = b"User-agent: *\nDisallow: /account/\nDisallow: /*&sort=\n"
 
 
@@ -30,6 +31,7 @@ class Shape:
     pages: int = 1_000_000  # on each host
     kilobytes: int = 45
     children: int = 8  # new links on a page; the menu and the popular links come on top
+    has_files: bool = False  # each page has an image and links to a PDF
     latency: float = 0.05
     scheme: str = "http"
     gzip: bool = False
@@ -47,7 +49,9 @@ class Shape:
 class Site:
     def __init__(self, shape):
         self.shape, rng = shape, random.Random(0)
-        words = ["".join(rng.choices("aeioulnrstdgkmp", k=rng.randint(2, 10))) for _ in range(5000)]
+        self.words = words = [
+            "".join(rng.choices("aeioulnrstdgkmp", k=rng.randint(2, 10))) for _ in range(5000)
+        ]
 
         def prose(count):
             return " ".join(rng.choices(words, k=count))
@@ -74,6 +78,10 @@ class Site:
             file = Path(shape.folder, unquote(path.partition("?")[0]).lstrip("/"))
             file = file / "index.html" if file.is_dir() else file
             return file.read_bytes() if file.suffix == ".html" and file.is_file() else None
+        if path.endswith(".png"):
+            return random.Random(host + path).randbytes(20_000)
+        if path.endswith(".pdf"):
+            return pdf_of(random.Random(host + path).choices(self.words, k=5000))
         n = int("".join(filter(str.isdigit, path.rpartition("/")[2])) or 0)
         rng, first = random.Random(f"{host} {n}"), shape.children * n + 1
         numbers = [*range(first, min(first + shape.children, shape.pages)), *range(min(45, shape.pages))]
@@ -85,8 +93,33 @@ class Site:
             f'<li><a class="link" href="{link.replace("&", "&amp;")}">More</a></li>' for link in links
         )
         text = "".join(rng.choices(self.sections, k=max(0, shape.kilobytes - 6)))
+        if shape.has_files:
+            text += f'<img src="/files/{n}.png"><a href="/files/{n}.pdf">Report</a>'
         head = f'<!doctype html><html><head><meta charset="utf-8"><title>{host} {n}</title></head>'
         return f"{head}<body><nav><ul>{anchors}</ul></nav><main>{text}</main></body></html>".encode()
+
+
+def pdf_of(words):
+    """Pages of 50 lines of 10 words."""
+    objects = [
+        "<< /Type /Catalog /Pages 2 0 R >>",
+        "",
+        "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>",
+    ]
+    for first in range(0, len(words), 500):
+        lines = " ".join(f"({' '.join(words[at : at + 10])}) '" for at in range(first, first + 500, 10))
+        stream = f"BT /F1 11 Tf 14 TL 60 760 Td {lines} ET"
+        objects.append(f"<< /Length {len(stream)} >>\nstream\n{stream}\nendstream")
+        objects.append(f"<< /Type /Page /Parent 2 0 R /Contents {len(objects)} 0 R >>")
+    pages = [f"{number} 0 R" for number in range(5, len(objects) + 1, 2)]
+    shared = "/MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >>"
+    objects[1] = f"<< /Type /Pages /Kids [{' '.join(pages)}] /Count {len(pages)} {shared} >>"
+    text, index = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
+    for number, each in enumerate(objects, 1):
+        index += f"{len(text):010} 00000 n \n"
+        text += f"{number} 0 obj\n{each}\nendobj\n"
+    trailer = f"trailer\n<< /Size {len(objects) + 1} /Root 1 0 R >>\nstartxref\n{len(text)}\n%%EOF"
+    return (text + index + trailer).encode()
 
 
 class Samples:
@@ -133,10 +166,11 @@ class Http(asyncio.Protocol):
             return
         request, self.received = self.received.decode(), b""
         host = request.lower().partition("\nhost: ")[2].partition("\r")[0]
-        body, shape = self.site.body(host, request.split(" ", 2)[1]), self.site.shape
+        path, shape = request.split(" ", 2)[1], self.site.shape
+        body, kind = self.site.body(host, path), FILE_TYPES.get(path[-4:], "text/html; charset=utf-8")
         status, body = ("404 Not Found", b"") if body is None else ("200 OK", body)
         extra = "Content-Encoding: gzip\r\n" if body and (shape.gzip or shape.samples) else ""
-        head = f"HTTP/1.1 {status}\r\nContent-Type: text/html; charset=utf-8\r\nServer: bench\r\n{extra}"
+        head = f"HTTP/1.1 {status}\r\nContent-Type: {kind}\r\nServer: bench\r\n{extra}"
         reply = f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
         asyncio.get_running_loop().call_later(shape.latency, self.send, reply)
 
