@@ -1,8 +1,8 @@
 """One budget for the bodies that a crawl has in memory, from their download until they are handled.
 
-A body that outgrows SMALL asks once, for all that it may come to, and gives back the rest when it is whole.
-Nobody waits while holding a share, so there is no deadlock; and small pages never wait behind large ones.
-Small bodies do not wait at all: while too many of them are in memory, the crawl starts no more downloads.
+A small body asks for room when it has come, before it is decompressed. One that outgrows SMALL asks at that
+moment, for all that it may come to, and gives back the rest when it is whole. Nobody waits while holding
+room, so there is no deadlock. Each kind has its own account: a slow download holds up no ordinary page.
 """
 
 from __future__ import annotations
@@ -16,46 +16,52 @@ SMALL = 512 << 10
 
 class Budget:
     def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.held = 0  # by large bodies
-        self.held_by_small = 0
-        self._waiting: deque[tuple[Share, int, asyncio.Future[None]]] = deque()
-
-    @property
-    def is_crowded(self) -> bool:
-        return self.held_by_small > self.limit // 8
+        self.small, self.large = Account(limit // 8), Account(limit - limit // 8)
 
     def share(self) -> Share:
         """For ``Request.share``. Use it in a ``with`` block that lasts until the page has been handled."""
         return Share(self)
 
-    def ask(self, share: Share, size: int) -> asyncio.Future[None]:
-        granted = asyncio.get_running_loop().create_future()
-        # One body of unknown size must not take the whole budget.
-        self._waiting.append((share, min(size, self.limit // 4), granted))
-        self.resize(share, 0)
-        return granted
+    def account_for(self, size: int) -> Account:
+        return self.small if size <= SMALL else self.large
 
-    def resize(self, share: Share, size: int) -> None:
-        self.held += size - share.size
-        share.size = size
+
+class Account:
+    """Gives out room in the order of asking."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.held = limit, 0
+        self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
+
+    async def take(self, size: int) -> None:
+        if not self._waiting and self.held + size <= self.limit:
+            self.held += size
+            return
+        granted = asyncio.get_running_loop().create_future()
+        self._waiting.append((size, granted))
+        try:
+            await granted
+        except asyncio.CancelledError:
+            self.adjust(0 if granted.cancelled() else -size)
+            raise
+
+    def adjust(self, change: int) -> None:
+        self.held += change
         while self._waiting:
-            waiter, wanted, granted = self._waiting[0]
+            size, granted = self._waiting[0]
             if not granted.cancelled():
-                if self.held + wanted > self.limit:
+                if self.held + size > self.limit:
                     break
-                self.held += wanted
-                waiter.size += wanted
+                self.held += size
                 granted.set_result(None)
             self._waiting.popleft()
 
 
 class Share:
-    __slots__ = ("_budget", "_small", "size")
+    __slots__ = ("_account", "_budget", "size")
 
     def __init__(self, budget: Budget) -> None:
-        self._budget = budget
-        self.size = self._small = 0
+        self._budget, self._account, self.size = budget, budget.small, 0
 
     def __enter__(self) -> Self:
         return self
@@ -64,12 +70,19 @@ class Share:
         self.keep(0)
 
     async def reserve(self, size: int) -> None:
-        """Wait for room, in the order of asking. What the share held before is given up."""
-        await self._budget.ask(self, size)
+        """Wait for room. What the share held before is given up."""
+        self.keep(0)
+        account = self._budget.account_for(size)
+        size = min(size, account.limit // 4)  # one body of unknown size must not take all
+        await account.take(size)
+        self._account, self.size = account, size
 
     def keep(self, size: int) -> None:
         """Hold exactly this much from now on, without waiting."""
-        small = size if size <= SMALL else 0
-        self._budget.held_by_small += small - self._small
-        self._small = small
-        self._budget.resize(self, size - small)
+        before, account = self._account, self._budget.account_for(size)
+        if account is before:
+            account.adjust(size - self.size)
+        else:
+            account.adjust(size)
+            before.adjust(-self.size)
+        self._account, self.size = account, size

@@ -20,6 +20,7 @@ from larbinpack.net.slices import TimeSlices
 
 SMALL_BODY = 1 << 14  # cheaper to read than to lose the connection over
 MOST_CODINGS = 4
+USUAL_RATIO = 5  # of a page to its compressed size
 LONGEST_BLOCK = 129 << 10  # of zstd, which gives nothing of a block until it has all of it
 LONG_WAIT = 10.0  # after which a server may well hang up on a client that does not read
 
@@ -63,6 +64,9 @@ class Download:
                 fetched.file = Path(self._file.name + ".whole")
                 fetched.file.hardlink_to(self._file.name)
         fetched.headers.pop(b"Content-Encoding", None)
+        if body and self._request.share and not self._has_room:
+            expected = len(body) * USUAL_RATIO if self._codings else len(body)
+            await self._request.share.reserve(min(expected, budget.SMALL))
         try:
             if len(self._codings) > MOST_CODINGS:
                 raise FetchError(Reason.TOO_COSTLY, f"the body is compressed more than {MOST_CODINGS} times")

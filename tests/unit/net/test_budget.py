@@ -26,39 +26,41 @@ async def test_large_pages_wait_for_room_and_small_ones_pass_them(answer):
             pages.append(len((await net.fetch(url, share=share, needs_new_connection=True)).body))
             await go_on.wait()
 
-    async with Net(budget=8 * MB, timeout=1) as net:
+    async with Net(budget=10 * MB, timeout=2) as net:
         large, small = await net.serve(answer), await net.serve(sized(b"hi"))
         visits = asyncio.gather(*(visit(large) for _ in range(10)))
-        await asyncio.sleep(1.2)  # longer than the timeout
+        await asyncio.sleep(2.2)  # longer than the timeout
         with net.client.budget.share() as share:
             assert await net.outcome(small, share=share) == b"hi"
+        await net.until(lambda: len(pages) >= 4)
         assert len(pages) == 4
         go_on.set()
         await visits
-        assert pages == [len(PAGE)] * 10 and net.client.budget.held == 0
+        assert pages == [len(PAGE)] * 10 and net.client.budget.large.held == 0
 
 
 @on_loop
-async def test_small_pages_crowd_the_budget_until_they_are_handled():
+async def test_small_pages_wait_too_while_many_are_unhandled():
     async with Net(budget=8 * MB) as net:
-        budget, url = net.client.budget, await net.serve(*[sized(bytes(400_000))] * 3)
-        with budget.share() as first, budget.share() as second, budget.share() as third:
-            crowded = []
-            for share in (first, second, third):
-                await net.fetch(url, share=share)
-                crowded.append(budget.is_crowded)
-        assert crowded == [False, False, True] and not budget.is_crowded
+        url = await net.serve(*[sized(bytes(250_000))] * 5)
+        shares = [net.client.budget.share() for _ in range(5)]
+        for share in shares[:4]:
+            await net.fetch(url, share=share)
+        last = asyncio.create_task(net.fetch(url, share=shares[4]))
+        assert not (await asyncio.wait([last], timeout=0.2))[0]
+        shares[0].keep(0)
+        assert len((await last).body) == 250_000
 
 
 @given(st.lists(st.tuples(st.lists(st.integers(0, 200), max_size=3), st.none() | st.integers(0, 9))))
 def test_everyone_gets_a_turn_within_the_limit_whoever_is_cancelled(plans):
-    budget = Budget(100)
+    budget = Budget(800)
 
     async def use(sizes):
         with budget.share() as share:
             for size in sizes:
                 await share.reserve(size)
-                assert share.size == min(size, 25) and budget.held <= 100
+                assert share.size == min(size, 25) and budget.small.held <= 100
                 await asyncio.sleep(0)
 
     async def main():
@@ -71,4 +73,4 @@ def test_everyone_gets_a_turn_within_the_limit_whoever_is_cancelled(plans):
         return await asyncio.gather(*tasks, return_exceptions=True)
 
     assert not any(isinstance(result, Exception) for result in run(main()))
-    assert budget.held == 0
+    assert budget.small.held == 0
