@@ -9,12 +9,14 @@ from collections.abc import Iterator
 
 from scrapy.commands import ScrapyCommand
 
-from larbinpack.cli.jobs import add_job_arguments, open_job, runs_of, settings_of, spider_of
+from larbinpack.cli.jobs import add_job_arguments, is_running, keys_of, open_job, settings_of, spider_of
 from larbinpack.errors import JobError
 from larbinpack.monitor.inputs import ONLY_LARBIN, read_inputs
-from larbinpack.monitor.status import is_live
+from larbinpack.monitor.inquiry import Inquiry
 from larbinpack.monitor.wording import counted, printable
+from larbinpack.policy.seeds import parse_seed
 from larbinpack.stores.tables import RULES
+from larbinpack.urls.parse import without_credentials
 
 SLICE = 2000  # the crawl's commit waits for each
 
@@ -29,20 +31,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
-    with open_job(settings_of(command, opts), opts.spider, to_add=True) as store:
+    settings = settings_of(command, opts)
+    with open_job(settings, opts.spider, writable=True, may_be_new=True) as store:
         spider = spider_of(store)
         if spider not in (None, "larbin") and not store.value(RULES):
             raise JobError(f"the job in {store.place} belongs to the spider {spider!r}, and {ONLY_LARBIN}")
         try:
             defaults = {name: getattr(opts, name) for name in ("priority", "depth", "tag", "force")}
-            lines = [given.line() for given in read_inputs(_entries(opts.urls), defaults)]
+            inputs = read_inputs(_entries(opts.urls), defaults)
         except (TypeError, ValueError) as error:
             raise JobError(printable(str(error))) from None
-        for at in range(0, len(lines), SLICE):
-            store.push_input(lines[at : at + SLICE])
-        is_running = any(map(is_live, runs_of(store)))
-        then = "" if is_running else " It is not running; its next run takes the input."
-        print(f"Added {counted(len(lines), 'URL')} to the job in {store.place}.{then}")
+        if any(without_credentials(given.url) != given.url for given in inputs):
+            raise JobError(
+                "a job stores no password: give such a URL to the crawl as a seed; nothing was added"
+            )
+        inquiry = Inquiry(store, keys_of(store, settings))
+        seeds = (parse_seed(given.url) for given in inputs if not given.force)
+        seen = sum(inquiry.has_seen(seed.url) for seed in seeds if seed)
+        for at in range(0, len(inputs), SLICE):  # a seen URL too becomes a seed, which may widen the scope
+            store.push_input([given.line() for given in inputs[at : at + SLICE]])
+        said = [f"Added {counted(len(inputs) - seen, 'URL')} to the job in {store.place}."]
+        if seen:
+            said.append(f"It has already seen {seen:,}: to fetch those again, use --force.")
+        if seen < len(inputs) and not is_running(store):
+            said.append("It is not running; its next run takes the input.")
+        print(*said)
 
 
 def _entries(arguments: list[str]) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import sys
 import warnings
 
 from scrapy.crawler import AsyncCrawlerProcess
@@ -58,6 +59,8 @@ def run(command: Command, opts: argparse.Namespace) -> None:
         arguments["scope"] = "seeds"
     set_feeds(settings, opts.output, opts.overwrite_output)
     ensure_addon(settings)
+    if opts.job and not (settings.getdict("FEEDS") or opts.audit or opts.seed_report or opts.set):
+        print("WARNING: There is no -o, so this job keeps no page, and fetches none twice.", file=sys.stderr)
     process = _process_for(settings, opts.verbose)
     run_to_end(command, process, process.create_crawler(spider_named(process, "larbin")), arguments)
 

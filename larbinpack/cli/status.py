@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import argparse
 import time
-from itertools import islice
 
 import orjson
 from scrapy.commands import ScrapyCommand
 
 from larbinpack.cli.jobs import add_job_arguments, open_job, runs_of, settings_of
 from larbinpack.errors import JobError
-from larbinpack.frontier.shard import Queue, home_of
+from larbinpack.frontier.shard import Queue
 from larbinpack.monitor import wording
-from larbinpack.monitor.status import HOSTS_SHOWN, BlockedHost, Status, combine, is_live
+from larbinpack.monitor.hosts import all_blocked
+from larbinpack.monitor.listing import denials
+from larbinpack.monitor.status import HOSTS_SHOWN, Status, combine, is_live
+from larbinpack.monitor.steps import finish
 from larbinpack.stores.base import Store
+from larbinpack.stores.tables import IS_PAUSED
 
 INPUT_COUNTED = 10_000
-STALE = 15.0
+STALE = 10.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,20 +44,16 @@ def read(store: Store) -> tuple[Status, list[Status]]:
     whole["queues"] = {
         queue.name.lower(): length for queue, length in zip(Queue, store.lengths(), strict=True)
     }
-    # A host that was set aside may have left RAM, or the crawl may have ended.
-    known = {host["host"] for host in whole["blocked"]}
-    aside = (
-        BlockedHost(host=home_of(lane), reason=f"set aside: {clock.aside}", due=clock.paused)
-        for lane, clock in store.lanes()
-        if clock and clock.aside and home_of(lane) not in known and next(store.entries(lane), None)
-    )
-    whole["blocked"] += islice(aside, HOSTS_SHOWN - len(whole["blocked"]))
+    # A blocked host may have left RAM, or the crawl may have ended.
+    whole["blocked"] = finish(all_blocked(store, time.time(), whole["blocked"]))
+    whole["blocked_hosts"] = max(whole["blocked_hosts"], len(whole["blocked"]))
+    whole["is_paused"] = bool(store.value(IS_PAUSED))
     return whole, runs
 
 
 def describe(store: Store) -> str:
     (whole, runs), at = read(store), time.time()
-    live, rows = list(filter(is_live, runs)), wording.results(whole)
+    live, rows = list(filter(is_live, runs)), wording.results(whole, is_stored=True)
     if live:
         headline = (
             f"is {wording.state(whole)}: {wording.rate(whole)}, {wording.counted(whole['hosts'], 'host')}"
@@ -62,7 +61,7 @@ def describe(store: Store) -> str:
         if whole["seconds_left"] is not None:
             headline += f", {wording.duration(whole['seconds_left'])} left"
         if at - whole["at"] > STALE:
-            headline += f", but it has stored nothing for {wording.duration(at - whole['at'])}"
+            headline = f"is stalled: it has stored nothing for {wording.duration(at - whole['at'])}"
     else:
         how = whole["detail"] if whole["state"] == "lost" else f"its last run ended ({whole['detail']})"
         headline = f"is not running: {how} {wording.duration(at - whole['at'])} ago"
@@ -70,9 +69,14 @@ def describe(store: Store) -> str:
         rows.append(
             ("Input", f"{waiting:,}{' or more' * (waiting == INPUT_COUNTED)} added, and not yet queued")
         )
-    for host in whole["blocked"]:
+    if whole["is_paused"]:
+        rows.append(("Paused", "until it is resumed, also in a later run"))
+    rows += [("Denied", pattern.pattern) for pattern in denials(store)]
+    for host in whole["blocked"][:HOSTS_SHOWN]:
         due = f"; next try in {wording.duration(host['due'] - at)}" if host["due"] > at else ""
         rows.append(("Blocked", f"{host['host']}: {host['reason']}{due}"))
+    if (more := whole["blocked_hosts"] - HOSTS_SHOWN) > 0:
+        rows.append(("Blocked", f"and {more:,} more; --json lists them"))
     if store.shared:
         rows += [("Worker", f"{run['worker']}: {', '.join(wording.progress(run))}") for run in live]
     return wording.report(f"The {whole['spider']} job in {store.place} {headline}.", rows)

@@ -82,7 +82,7 @@ class Activity:
         self._recent.append((now(), error.url, error.reason.value, None, error.detail))
 
     def _sampled(self, _: Status) -> None:
-        for run in self._workers.runs():
+        for run in self._workers.present():
             before = self._counted.get(key := (run["worker"], run["started"]))
             self._counted[key] = run
             if before and run["at"] > before["at"]:

@@ -22,6 +22,8 @@ def read_inputs(entries: Iterable[Any], defaults: Mapping[str, Any]) -> list[Inp
                     continue
                 entry = orjson.loads(line) if line.startswith(b"{") else line.decode()
             inputs.append(Input.parse({**defaults, **(entry if isinstance(entry, dict) else {"url": entry})}))
+        except RecursionError:
+            raise ValueError(f"entry {number}: it is nested too deeply; nothing was added") from None
         except ValueError as error:
             raise ValueError(f"entry {number}: {error}; nothing was added") from None
     if not inputs:

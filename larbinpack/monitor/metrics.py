@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, get_args
@@ -16,6 +17,7 @@ def metrics(whole: Status, workers: Sequence[Status], sizes: Mapping[str, Any]) 
     tables = whole["tables"].items()
     states = {state: int(state == whole["state"]) for state in get_args(State)}
     own = {name: value for name, value in whole["output_stats"].items() if not isinstance(value, str)}
+    failures = Counter(whole["failures"]) + Counter(whole["retried"])
     lines = [
         *_plain("pages_total", "Pages crawled", whole["pages"]),
         *_plain("items_total", "Items written", whole["items"]),
@@ -23,10 +25,11 @@ def metrics(whole: Status, workers: Sequence[Status], sizes: Mapping[str, Any]) 
         *_plain("duplicates_total", "Pages dropped for their content", whole["duplicates"]),
         *_plain("hosts", "Hosts in RAM that have work", whole["hosts"]),
         *_plain("blocked_hosts", "Those of them that are blocked", whole["blocked_hosts"]),
-        *_plain("start_time_seconds", "When the crawl started", whole["started"]),
+        *_plain("start_time_seconds", "When the job started", whole["started"]),
         *_plain("time_left_seconds", "Estimated time to the nearest limit", whole["seconds_left"]),
         *_family("state", "1 for the state that the crawl is in", "state", states),
-        *_family("failures_total", "URLs that gave no page", "reason", whole["failures"]),
+        *_family("failures_total", "URLs that gave no page", "reason", failures),
+        *_family("retried_total", "Those of them that were queued again", "reason", whole["retried"]),
         *_family("skipped_links_total", "Links that were not followed", "reason", whole["skipped"]),
         *_family("queue_length", "Queued requests", "queue", whole["queues"]),
         *_family("table_keys", "Keys in a seen table", "table", {name: t["keys"] for name, t in tables}),

@@ -17,28 +17,22 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 
 from larbinpack.crawl.run import Run
+from larbinpack.crawl.verdict import Verdict
 from larbinpack.errors import Reason
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.timing import now
 from larbinpack.monitor.destinations import destinations
-from larbinpack.monitor.hosts import survey
-from larbinpack.monitor.status import State, Status, Table, mark_live
+from larbinpack.monitor.health import Health
+from larbinpack.monitor.hosts import Survey, survey
+from larbinpack.monitor.reasons import SKIPPED
+from larbinpack.monitor.status import State, Status, Table, mark_live, outcomes, queued
 from larbinpack.monitor.wording import printable
 from larbinpack.stores.tables import STATUS
 
 INTERVAL = 1.0
 RATE_SAMPLES = 10
 MOST_OWN_FIGURES = 50
-# Links that were left alone on purpose. All other reasons but a duplicate are failures.
-SKIPPED = {
-    Reason.URL_DUP,
-    Reason.OUT_OF_SCOPE,
-    Reason.TOO_DEEP,
-    Reason.BAD_EXTENSION,
-    Reason.TRAP,
-    Reason.FILTERED,
-    Reason.OVER_BUDGET,
-}
+GOOD_STATUSES = (200, 204, 206, 301, 302, 303, 304, 307, 308)
 LIMITS = {"CLOSESPIDER_ITEMCOUNT": "item_scraped_count", "CLOSESPIDER_PAGECOUNT": "response_received_count"}
 
 
@@ -51,6 +45,8 @@ class Monitor:
         self.on_sample: list[Callable[[Status], None]] = []
         self.on_end: list[Callable[[Status], None]] = []  # when nothing else is left to be logged
         self._earlier: deque[tuple[float, Counter[str]]] = deque(maxlen=RATE_SAMPLES)
+        self.samples = 0
+        self._health = Health(run)
         self._outputs: list[str] = []
         self._left: list[int] | None = None
         self._reason: str | None = None
@@ -97,6 +93,7 @@ class Monitor:
 
     def sample(self) -> None:
         self.status = self._read()
+        self.samples += 1
         if self._run.store.durable:
             self._run.tables.put(STATUS, self.token, self.status)
         for listener in self.on_sample:
@@ -110,21 +107,26 @@ class Monitor:
         duplicates = errors.pop(Reason.DUPLICATE, 0)
         shards, hosts = list(frontier.shards.values()), survey(frontier, at)
         lengths = self._left or [sum(shard.lengths[queue] for shard in shards) for queue in Queue]
-        state, detail = self._state(any(lengths))
+        verdict = self._verdict()
         done, seconds_left = self._toward_limit(counts, at)
         # The hook is the project's code, and may be slow.
         wants_own_figures = self._reason or self._run.options.status_port is not None
-        return Status(
+        status = Status(
             spider=getattr(spider, "name", ""),
             worker=f"{socket.gethostname()}:{os.getpid()}",
-            state=state,
-            detail=detail,
+            state="running",
+            detail="",
             started=self._started,
             at=at,
+            is_paused=self._crawler.engine.paused,
+            verdict=printable(verdict.headline),
+            is_complete=verdict.is_complete,
             pages=counts["pages"],
             items=counts["item_scraped_count"],
             bytes=counts["downloader/response_bytes"],
             duplicates=duplicates,
+            unchanged=counts["larbin/refresh/unchanged"],
+            retried={reason.value: n for reason in Reason if (n := counts[f"larbin/retried/{reason}"])},
             failures={reason.value: n for reason, n in errors.items() if reason not in SKIPPED},
             skipped={reason.value: n for reason, n in errors.items() if reason in SKIPPED},
             rate=round(self._rate_of("pages"), 2),
@@ -142,6 +144,9 @@ class Monitor:
             outputs=self._outputs,
             output_stats=_own_figures(spider) if wants_own_figures else {},
         )
+        state, detail = self._state(status, hosts, counts)
+        status.update({"state": state, "detail": printable(detail)})
+        return status
 
     def _counts(self) -> Counter[str]:
         counts: Counter[str] = Counter(self._crawler.stats.get_stats())
@@ -156,21 +161,27 @@ class Monitor:
         (then, before), (at, counts) = self._earlier[0], self._earlier[-1]
         return max(0, counts[name] - before[name]) / max(at - then, INTERVAL)
 
-    def _state(self, has_work: bool) -> tuple[State, str]:
-        crawler, supervisor = self._crawler, self._supervisor
+    def _state(self, status: Status, hosts: Survey, counts: Counter[str]) -> tuple[State, str]:
+        supervisor, at = self._supervisor, status["at"]
         if self._reason:
-            return "ended", printable(
-                supervisor.failure or self._reason + (" with errors" if supervisor.exit_code else "")
+            return "ended", supervisor.failure or self._reason + (
+                " with errors" if supervisor.exit_code else ""
             )
-        if supervisor.outage:
-            return "stalled", printable(supervisor.outage)
-        if supervisor.engine.is_closing():
-            return "stopping", ""
-        if crawler.engine.paused:
-            return "paused", ""
-        if self._run.options.keep_open and not has_work:
-            return "idle", "waiting for input"
-        return "running", ""
+        answers = sum(counts[f"downloader/response_status_count/{code}"] for code in GOOD_STATUSES)
+        self._health.count(*outcomes(status), answers, at)
+        return self._health.judge(hosts, at, has_work=bool(queued(status)), is_paused=status["is_paused"])
+
+    def _verdict(self) -> Verdict:
+        verdict = self._run.verdict
+        if not self._reason:
+            return Verdict(False, "")
+        if not verdict:
+            return Verdict(
+                False, f"The crawl is not complete: it stopped ({self._supervisor.failure or self._reason})."
+            )
+        if verdict.is_complete and self._supervisor.exit_code == 1:
+            return Verdict(False, "The crawl has failed, for the reason that is in its log.")
+        return verdict
 
     def _toward_limit(self, counts: Counter[str], at: float) -> tuple[float | None, float | None]:
         """How much of the nearest limit is used up, and how long the rest should take."""

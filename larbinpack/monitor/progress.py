@@ -12,7 +12,6 @@ from scrapy.crawler import Crawler
 from scrapy.utils.log import get_scrapy_root_handler
 
 from larbinpack.crawl.run import Run
-from larbinpack.crawl.verdict import Verdict
 from larbinpack.monitor import wording
 from larbinpack.monitor.monitor import Monitor
 from larbinpack.monitor.status import Status
@@ -56,11 +55,9 @@ class Progress:
             logger.info("Progress: %s", ", ".join(wording.progress(status)))
 
     def _sum_up(self, status: Status) -> None:
-        verdict = self._run.verdict
-        if verdict and verdict.is_complete and self._run.supervisor.exit_code == 1:
-            verdict = Verdict(False, "The crawl has failed, for the reason that is logged above.")
-        summary = wording.summary(status, verdict, self._run.remarks)
-        level = logging.INFO if verdict and verdict.is_complete else logging.WARNING
+        set_aside = self._run.verdict.set_aside if self._run.verdict else ()
+        summary = wording.summary(status, set_aside, self._run.remarks, is_stored=self._run.store.durable)
+        level = logging.INFO if status["is_complete"] else logging.WARNING
         if self._logs:
             logger.log(level, "%s", summary)
             if self._insists and level < logging.WARNING:

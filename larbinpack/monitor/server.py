@@ -1,4 +1,4 @@
-"""The status server: the page, JSON, metrics, live input, pause and resume."""
+"""The status server: the page, and its figures as JSON and as metrics."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import asyncio
 import logging
 import socket
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
-import orjson
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
@@ -17,27 +17,27 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 
 from larbinpack.crawl.run import Run
+from larbinpack.errors import JobError
 from larbinpack.job.timing import now
 from larbinpack.monitor import metrics
 from larbinpack.monitor.access import listen, refusal
 from larbinpack.monitor.activity import Activity
-from larbinpack.monitor.inputs import ONLY_LARBIN, read_inputs
-from larbinpack.monitor.monitor import Monitor
-from larbinpack.monitor.status import Status, combine
+from larbinpack.monitor.controls import Controls, error_response, json_response
+from larbinpack.monitor.monitor import INTERVAL, Monitor
+from larbinpack.monitor.reasons import MEANINGS
+from larbinpack.monitor.status import Status, combine, is_live
 from larbinpack.monitor.workers import WorkerStatuses
-from larbinpack.options import flag
-from larbinpack.stores.base import Fenced
+from larbinpack.stores.base import Outage
 
 logger = logging.getLogger("larbinpack")
 http_logger = logging.getLogger("larbinpack.status")
 
 MOST_BYTES = 1 << 20
-MOST_URLS = 10_000
-COMMIT_PATIENCE = 30.0
+LAST_LOOK = 1.0  # how long an open page is given to learn how the crawl has ended
 ASSETS = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
+    **{f"/{name}": (name, "text/javascript") for name in ("page.js", "draw.js", "controls.js", "server.js")},
 }
 HEADERS = {
     "Cache-Control": "no-store",
@@ -48,7 +48,7 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-DEFAULTS_IN_QUERY = {"priority": int, "depth": int, "tag": str, "force": flag}
+_MEANINGS = {str(name): meaning for name, meaning in MEANINGS.items()}
 OF_A_WORKER = ("worker", "state", "detail", "pages", "rate", "hosts", "queues", "failures")
 
 
@@ -56,11 +56,12 @@ class StatusServer:
     def __init__(self, crawler: Crawler, run: Run, monitor: Monitor, workers: WorkerStatuses) -> None:
         self._run, self._monitor, self._workers = run, monitor, workers
         self._socket, self._activity = listen(run.options), Activity(crawler, run, monitor, workers)
-        self._seeder = run.links.seeder if run.links else None
+        self._news, self._watched_at = asyncio.Event(), 0.0
+        monitor.on_sample.append(self._sampled)
         app = web.Application(middlewares=[self._guard], client_max_size=MOST_BYTES)
         app.add_routes(web.get(path, _asset) for path in ASSETS)
         app.add_routes([web.get("/status.json", self._status), web.get("/metrics", self._metrics)])
-        app.add_routes([web.post("/urls", self._add), web.post("/{action:pause|resume}", self._pause)])
+        app.add_routes(Controls(run, workers).routes)
         self._runner = web.AppRunner(app, access_log=None, logger=http_logger, shutdown_timeout=0.5)
         crawler.signals.connect(self._start, signals.spider_opened)
         crawler.signals.connect(self._stop, signals.spider_closed)
@@ -77,6 +78,8 @@ class StatusServer:
         )
 
     async def _stop(self) -> None:
+        if now() - self._watched_at < 3 * INTERVAL:
+            await asyncio.sleep(LAST_LOOK)
         await self._runner.cleanup()
         self._socket.close()
         http_logger.removeFilter(_is_our_fault)
@@ -85,66 +88,60 @@ class StatusServer:
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         token = self._run.options.status_token
         if refused := refusal(request.headers, token, is_public=request.path in ASSETS):
-            response: web.StreamResponse = _error(*refused)
+            response: web.StreamResponse = error_response(*refused)
         elif request.method == "POST" and (
             self._run.supervisor.engine.is_closing() or self._run.supervisor.failure
         ):
-            response = _error(503, "the crawl is stopping")
+            response = error_response(503, "the crawl is stopping")
         else:
             try:
                 response = await handler(request)
+            except JobError as error:
+                response = error_response(400, str(error))
+            except Outage as error:
+                response = error_response(503, str(error))
             except web.HTTPRequestEntityTooLarge:
-                response = _error(413, f"send at most {MOST_BYTES:,} bytes at a time")
+                response = error_response(413, f"send at most {MOST_BYTES:,} bytes at a time")
             except (ConnectionError, web.RequestPayloadError):
-                response = _error(400, "the body is cut short or garbled")
+                response = error_response(400, "the body is cut short or garbled")
         response.headers.update(HEADERS)
         return response
 
-    def _runs(self) -> tuple[Status, list[Status]]:
-        runs = self._workers.runs()
-        whole = combine(runs)
-        whole["output_stats"] = self._monitor.status["output_stats"]
-        return whole, runs
+    def _whole(self) -> Status:
+        whole = combine(self._workers.runs())
+        own = self._monitor.status
+        whole["output_stats"] = own["output_stats"]
+        if own["state"] == "ended" and own["detail"] == "finished":  # so it has for the other workers
+            whole.update({"state": "ended", "verdict": own["verdict"], "is_complete": own["is_complete"]})
+        return whole
+
+    def _sampled(self, _: Status) -> None:
+        self._news.set()
+        self._news = asyncio.Event()
 
     async def _status(self, request: web.Request) -> web.Response:
-        whole, runs = self._runs()
-        workers: list[Mapping[str, Any]] = [*runs] if self._run.store.shared else []
-        return _json(
+        """With ``after``, the answer waits for a later sample than that one."""
+        if "after" in request.query:
+            self._watched_at = now()
+            if request.query["after"] == str(self._monitor.samples) and is_live(self._monitor.status):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._news.wait(), 2 * INTERVAL)
+        workers: list[Mapping[str, Any]] = [*self._workers.present()] if self._run.store.shared else []
+        return json_response(
             {
-                **whole,
+                **self._whole(),
                 **self._activity.figures(self._monitor.status["at"]),
                 "now": now(),
-                "takes_urls": self._seeder is not None,
+                "sample": self._monitor.samples,
+                "takes_urls": self._run.links is not None,
+                "meanings": _MEANINGS,
                 "workers": [{name: worker[name] for name in OF_A_WORKER} for worker in workers],
             }
         )
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        text = metrics.metrics(*self._runs(), self._activity.figures(now())["sizes"])
+        text = metrics.metrics(self._whole(), self._workers.present(), self._activity.figures(now())["sizes"])
         return web.Response(body=text.encode(), headers={"Content-Type": metrics.CONTENT_TYPE})
-
-    async def _pause(self, request: web.Request) -> web.Response:
-        paused = request.match_info["action"] == "pause"
-        logger.info("The crawl is %s from the status server", "paused" if paused else "resumed")
-        self._workers.pause(paused)
-        return _json({"paused": paused})
-
-    async def _add(self, request: web.Request) -> web.Response:
-        if self._seeder is None:
-            return _error(409, ONLY_LARBIN)
-        try:
-            entries = _entries(await request.read())
-            if len(entries) > MOST_URLS:
-                return _error(413, f"send at most {MOST_URLS:,} URLs at a time")
-            inputs = read_inputs(entries, _defaults(request.query))
-        except ValueError as error:
-            return _error(400, str(error))
-        queued = sum(map(self._seeder.add, inputs))
-        try:
-            await asyncio.wait_for(self._run.committer.committed(), COMMIT_PATIENCE)
-        except (Fenced, TimeoutError):
-            return _error(503, "the URLs may not have been stored: send them again")
-        return _json({"queued": queued, "seen": len(inputs) - queued})
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -152,39 +149,7 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
-def _entries(body: bytes) -> list[Any]:
-    """A body is one JSON value, or else lines."""
-    try:
-        value = orjson.loads(body)
-    except ValueError:
-        return body.splitlines()
-    return value if isinstance(value, list) else [value]
-
-
-def _defaults(query: Mapping[str, str]) -> dict[str, Any]:
-    defaults = {}
-    for name, value in query.items():
-        try:
-            defaults[name] = DEFAULTS_IN_QUERY[name](value)  # type: ignore[operator]
-        except (KeyError, ValueError):
-            raise ValueError(
-                "the query takes priority=NUMBER, depth=NUMBER, tag=TEXT and force=true"
-            ) from None
-    return defaults
-
-
 async def _asset(request: web.Request) -> web.Response:
     name, kind = ASSETS[request.path]
     body = (files("larbinpack.monitor") / "page" / name).read_bytes()
     return web.Response(body=body, content_type=kind, charset="utf-8")
-
-
-def _json(value: Any, status: int = 200) -> web.Response:
-    return web.Response(body=orjson.dumps(value), status=status, content_type="application/json")
-
-
-def _error(status: int, problem: str) -> web.Response:
-    response = _json({"error": problem}, status)
-    if status == 401:
-        response.headers["WWW-Authenticate"] = "Bearer"
-    return response

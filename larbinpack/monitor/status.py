@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast, get_args
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 HOSTS_SHOWN = 10
 LIVE_FILE = "larbin.live"
 
-State = Literal["running", "paused", "idle", "stalled", "stopping", "ended", "lost"]
+FEWEST_FAILURES = 5  # that can make a crawl a failing one
+KEPT_QUEUES = ("failed", "held")
+
+# The worst first: of several workers, that one speaks for the job.
+State = Literal["stalled", "failing", "paused", "running", "idle", "stopping", "lost", "ended"]
 
 
 class BusyHost(TypedDict):
@@ -26,6 +30,7 @@ class BlockedHost(TypedDict):
     host: str
     reason: str
     due: float
+    is_aside: bool  # the crawl does not wait for it, so that time may pass without a try
 
 
 class Table(TypedDict):
@@ -40,12 +45,17 @@ class Status(TypedDict):
     detail: str
     started: float
     at: float
+    is_paused: bool
+    verdict: str  # once it has ended
+    is_complete: bool
     # Counted since the start
     pages: int
     items: int
     bytes: int
     duplicates: int
+    unchanged: int
     failures: dict[str, int]
+    retried: dict[str, int]  # failures of this run or an earlier one that were queued again
     skipped: dict[str, int]
     # As things stand
     rate: float
@@ -61,13 +71,29 @@ class Status(TypedDict):
     output_stats: dict[str, Any]
 
 
+_SINCE_FORMAT_1 = {"is_paused": False, "verdict": "", "is_complete": False, "unchanged": 0, "retried": {}}
+
+
 def is_live(status: Status) -> bool:
     return status["state"] not in ("ended", "lost")
 
 
+def is_mostly_failing(good: int, bad: int) -> bool:
+    return bad > good and bad >= FEWEST_FAILURES
+
+
+def outcomes(status: Status) -> tuple[int, int]:
+    """How many URLs went well, and how many did not."""
+    return status["pages"] + status["duplicates"] + status["unchanged"], sum(status["failures"].values())
+
+
+def queued(status: Status) -> int:
+    return sum(length for name, length in status["queues"].items() if name not in KEPT_QUEUES)
+
+
 def with_losses(runs: Mapping[str, Status], live: Iterable[str]) -> list[Status]:
     """The runs, oldest first. One that is gone without saying so is marked as lost."""
-    marked = {token: run.copy() for token, run in runs.items()}
+    marked = {token: cast("Status", _SINCE_FORMAT_1 | run) for token, run in runs.items()}
     for token in marked.keys() - set(live):
         if is_live(marked[token]):
             marked[token].update({"state": "lost", "detail": "it was killed, or stopped on an error"})
@@ -77,13 +103,18 @@ def with_losses(runs: Mapping[str, Status], live: Iterable[str]) -> list[Status]
 def combine(runs: Sequence[Status]) -> Status:
     """The whole of a job: what all runs have counted, and how things stand with those that are live."""
     live = list(filter(is_live, runs))
-    lead = max(live or runs, key=lambda run: (run["state"] == "running", run["at"]))
+    worst = min(live, key=lambda run: get_args(State).index(run["state"]), default=None)
+    lead = worst or max(runs, key=lambda run: run["at"])
     whole = lead.copy()
     whole["started"] = min(run["started"] for run in runs)
-    for count in ("pages", "items", "bytes", "duplicates"):
+    for count in ("pages", "items", "bytes", "duplicates", "unchanged"):
         whole[count] = sum(run[count] for run in runs)
-    for reasons in ("failures", "skipped"):
+    for reasons in ("failures", "retried", "skipped"):
         whole[reasons] = _added(run[reasons] for run in runs)
+    whole["failures"] = dict(Counter(whole["failures"]) - Counter(whole["retried"]))
+    good, bad = outcomes(whole)
+    if whole["state"] in ("running", "idle") and is_mostly_failing(good, bad):
+        whole.update({"state": "failing", "detail": f"{bad:,} of {good + bad:,} URLs"})
     for gauge in ("hosts", "blocked_hosts"):
         whole[gauge] = sum(run[gauge] for run in live)
     whole["rate"] = sum(run["rate"] for run in live)

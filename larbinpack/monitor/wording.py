@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 
-from larbinpack.crawl.verdict import Verdict
-from larbinpack.monitor.status import Status
+from larbinpack.monitor.status import KEPT_QUEUES, Status, queued
 from larbinpack.urls.parse import without_credentials
 
 LONGEST_TEXT = 2000
 OUTPUTS_SHOWN = 8
+NO_OUTPUT = "none; add -o pages.jsonl to keep what is crawled"
+NO_OUTPUT_OF_A_JOB = "none; a job fetches no page twice, so to keep them start a new one with -o pages.jsonl"
+# Controls, line breaks, what reorders text, and what has no UTF-8. Joiners belong to emoji and to Persian.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """Text from outside, with no password and nothing that a terminal would act on."""
     text = without_credentials(text[: 10 * LONGEST_TEXT])[:LONGEST_TEXT]
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def counted(count: int, noun: str) -> str:
@@ -50,7 +54,8 @@ def breakdown(counts: Mapping[str, int]) -> str:
 
 
 def state(status: Status) -> str:
-    return f"{status['state']} ({status['detail']})" if status["detail"] else status["state"]
+    word = "mostly failing" if status["state"] == "failing" else status["state"]
+    return f"{word} ({status['detail']})" if status["detail"] else word
 
 
 def progress(status: Status) -> list[str]:
@@ -61,7 +66,7 @@ def progress(status: Status) -> list[str]:
         counted(status["pages"], "page"),
         rate(status),
         counted(status["items"], "item") if status["items"] != status["pages"] else "",
-        f"{sum(status['queues'].values()):,} queued",
+        f"{queued(status):,} queued",
         counted(status["hosts"], "host"),
         counted(sum(status["failures"].values()), "error"),
         "" if left is None else f"{duration(left)} left",
@@ -69,7 +74,7 @@ def progress(status: Status) -> list[str]:
     return list(filter(None, parts))
 
 
-def results(status: Status) -> list[tuple[str, str]]:
+def results(status: Status, *, is_stored: bool) -> list[tuple[str, str]]:
     """What a crawl has come to, as labelled rows."""
     rows = [("Pages", f"{status['pages']:,} ({size(status['bytes'])} downloaded)")]
     if status["items"] != status["pages"]:
@@ -77,10 +82,15 @@ def results(status: Status) -> list[tuple[str, str]]:
     rows += [("Duplicates", f"{status['duplicates']:,}"), ("Failures", breakdown(status["failures"]))]
     if skipped := {reason: count for reason, count in status["skipped"].items() if reason != "url_dup"}:
         rows.append(("Not followed", breakdown(skipped)))
-    rows.append(("Left", breakdown(status["queues"])))
+    queues = status["queues"]
+    rows.append(("Left", breakdown({name: queues[name] for name in queues if name not in KEPT_QUEUES})))
+    if queues.get("failed"):
+        rows.append(("To retry", f"{queues['failed']:,} failed for reasons that may pass"))
+    if queues.get("held"):
+        rows.append(("Held back", f"{queues['held']:,} by a rule or a budget, for a run that allows them"))
     if figures := status["output_stats"]:
         rows.append(("Spider", ", ".join(f"{name}: {value}" for name, value in figures.items())))
-    outputs = status["outputs"] or ["none; add -o pages.jsonl to keep what is crawled"]
+    outputs = status["outputs"] or [NO_OUTPUT_OF_A_JOB if is_stored else NO_OUTPUT]
     more = f" and {len(outputs) - OUTPUTS_SHOWN} more" if len(outputs) > OUTPUTS_SHOWN else ""
     return [*rows, ("Output", ", ".join(outputs[:OUTPUTS_SHOWN]) + more)]
 
@@ -89,8 +99,7 @@ def report(headline: str, rows: Iterable[tuple[str, str]]) -> str:
     return "\n".join([printable(headline), *(f"  {label:<14}{printable(text)}" for label, text in rows)])
 
 
-def summary(status: Status, verdict: Verdict | None, remarks: Iterable[str]) -> str:
-    verdict = verdict or Verdict(False, f"The crawl is not complete: it stopped ({status['detail']}).")
-    rows = [("Time", duration(status["at"] - status["started"])), *results(status)]
-    rows += [("Set aside", host) for host in verdict.set_aside]
-    return report(verdict.headline, [*rows, *(("Note", remark) for remark in remarks)])
+def summary(status: Status, set_aside: Iterable[str], remarks: Iterable[str], *, is_stored: bool) -> str:
+    rows = [("Time", duration(status["at"] - status["started"])), *results(status, is_stored=is_stored)]
+    rows += [("Set aside", host) for host in set_aside]
+    return report(status["verdict"], [*rows, *(("Note", remark) for remark in remarks)])

@@ -1,8 +1,9 @@
-"""What the workers of a job know of each other: their figures, and whether to pause."""
+"""What the runs and workers of a job know of each other: their figures, and whether to pause."""
 
 from __future__ import annotations
 
 import asyncio
+import logging
 from typing import cast
 
 from scrapy import signals
@@ -12,7 +13,9 @@ from larbinpack.crawl.run import Run
 from larbinpack.monitor.monitor import INTERVAL, Monitor
 from larbinpack.monitor.status import Status, with_losses
 from larbinpack.stores.base import Store
-from larbinpack.stores.tables import PAUSED, STATUS
+from larbinpack.stores.tables import IS_PAUSED, STATUS
+
+logger = logging.getLogger("larbinpack")
 
 
 def live_workers(store: Store) -> list[str]:
@@ -24,25 +27,29 @@ def live_workers(store: Store) -> list[str]:
 
 
 class WorkerStatuses:
-    """For a lone process, its own."""
-
     def __init__(self, crawler: Crawler, run: Run, monitor: Monitor) -> None:
         self._crawler, self._run, self._monitor = crawler, run, monitor
-        self._others: dict[str, Status] = {}
+        self._is_watched = run.options.status_port is not None
+        self._others: dict[str, Status] = dict(run.store.rows(STATUS)) if self._is_watched else {}
         self._live: list[str] = []
-        self._is_paused = False
-        if self._run.store.shared:
+        self._met = {monitor.token}
+        self._is_paused = bool(run.store.value(IS_PAUSED))
+        if run.store.durable:
             crawler.signals.connect(self._opened, signals.spider_opened)
 
     def runs(self) -> list[Status]:
-        """This run, and every worker's that was live at some time during it."""
+        """All that the job has had."""
         own = self._monitor.token
         return with_losses(self._others | {own: self._monitor.status}, [own, *self._live])
 
+    def present(self) -> list[Status]:
+        """This run, and every worker's that was live at some time during it."""
+        own = self._monitor.token
+        runs = {token: run for token, run in self._others.items() if token in self._met}
+        return with_losses(runs | {own: self._monitor.status}, [own, *self._live])
+
     def pause(self, paused: bool) -> None:
-        """A pause names the workers that were there, and ends with the last of them."""
-        if self._run.store.shared:
-            self._run.tables.put_value(PAUSED, [self._monitor.token, *self._live] if paused else [])
+        self._run.tables.put_value(IS_PAUSED, paused)
         self._obey(paused)
 
     def _obey(self, paused: bool) -> None:
@@ -55,6 +62,9 @@ class WorkerStatuses:
         self._monitor.sample()
 
     def _opened(self) -> None:
+        if self._is_paused:
+            logger.warning("The job is paused. To go on, use the status page or: larbinpack resume")
+            self._obey(paused=True)
         self._task = self._run.supervisor.spawn(self._keep_in_touch())
         self._crawler.signals.connect(self._closed, signals.spider_closed)
 
@@ -62,21 +72,22 @@ class WorkerStatuses:
         self._task.cancel()
 
     async def _keep_in_touch(self) -> None:
-        tables, own, is_watched = (
-            self._run.tables,
-            self._monitor.token,
-            self._run.options.status_port is not None,
-        )
         while True:
-            pausers = await tables.get_value(PAUSED)
-            before = self._live
-            if pausers or is_watched:
-                self._live = await tables.call(live_workers, tables.store)
-                pausers = await tables.get_value(PAUSED)  # the operator may have been quicker
-            if (paused := not {own, *self._live}.isdisjoint(pausers or ())) != self._is_paused:
+            paused = bool(await self._run.tables.get_value(IS_PAUSED))
+            if paused != self._is_paused:
+                logger.info("The job is %s", "paused" if paused else "resumed")
                 self._obey(paused)
-            # Those who have just left have a last word.
-            if is_watched and (tokens := list({*before, *self._live} - {own})):
-                rows = await tables.get(STATUS, tokens)
-                self._others |= {token: row for token, row in zip(tokens, rows, strict=True) if row}
+            if self._is_watched and self._run.store.shared:
+                await self._hear_the_others()
             await asyncio.sleep(INTERVAL)
+
+    async def _hear_the_others(self) -> None:
+        tables = self._run.tables
+        live = await tables.call(live_workers, tables.store)
+        tokens = list(
+            {*live, *self._live} - {self._monitor.token}
+        )  # those who have just left have a last word
+        rows = await tables.get(STATUS, tokens)
+        self._others |= {token: row for token, row in zip(tokens, rows, strict=True) if row}
+        self._live = live
+        self._met.update(live)

@@ -80,7 +80,7 @@ def test_why_tells_every_fate(project, web, job):
     ("values", "fates"),
     [
         ({"LARBIN_HISTORY": False, "LARBIN_SEEN": "classic"}, {"/1": "seen: .*LARBIN_HISTORY off"}),
-        ({"max_pages": 1}, {"/1": ".*held"}),
+        ({"max_pages": 1}, {"/1": "held: over_budget: max_pages is 1"}),
         ({"DEPTH_LIMIT": 1, "scope": "web"}, {"/3": "not found: .*depth limit of 1"}),
         ({"scope": "seeds"}, {"/1": "skipped: out_of_scope: .*seeds alone"}),
     ],

@@ -12,6 +12,8 @@ from tests.support.project import wait_until
 from tests.support.web import Reply, page
 
 TOKEN = "a-token-for-the-tests"
+GUARDED = dict.fromkeys(["/status.json", "/metrics", "/failures", "/blocked", "/why?url=site.localhost"])
+GUARDED |= {"/pause": "", "/retry": "", "/deny": '{"pattern": "a"}'}
 OWN_SPIDER = """
     import scrapy
 
@@ -90,7 +92,7 @@ def test_the_figures_as_json_and_as_metrics(project, web):
     assert sum(status["queues"].values()) == 1 and status["done"] == 0.5
     assert status["tables"]["urls"]["keys"] >= 6 and status["tables"]["content"]["keys"] == 3
     (blocked,) = status["blocked"]
-    assert blocked["host"] == "busy.localhost" and "Retry-After" in blocked["reason"]
+    assert blocked["host"] == "busy.localhost" and "asked for a pause" in blocked["reason"]
     assert 100 < blocked["due"] - status["now"] <= 200
     assert status["sizes"]["counts"][:3] == [2, 0, 1]
     assert [round(sum(status["series"][step]["pages"])) for step in ("minute", "hour")] == [3, 3]
@@ -127,6 +129,12 @@ def test_live_input(project, web):
         ("/urls", json.dumps({"url": good, "priority": "high"}), 400, "priority"),
         ("/urls", f'{good}\n{{"url": ', 400, "entry 2"),
         ("/urls", "[null]", 400, "entry 1"),
+        ("/urls", "[" * 1000 + "]" * 1000, 400, "entry 1"),
+        ("/retry", "[" * 1000 + "]" * 1000, 400, "JSON object"),
+        ("/retry", '{"reasons": "timeout"}', 400, "reason or status"),
+        ("/deny", "{}", 400, "every URL"),
+        ("/why?url=ftp://site.localhost/", None, 400, "not an http(s) URL"),
+        ("/failures?limit=0", None, 400, "limit"),
         ("/urls", b"\xff\xfe", 400, "entry 1"),
         ("/urls", "", 400, "no URL"),
         ("/urls", good + "x" * 9000, 400, "entry 1"),
@@ -144,6 +152,7 @@ def test_live_input(project, web):
     server.ask("/urls?priority=1", web.url("/urgent"))
     server.run.kill()
     assert web.asked() == ["/1", "/2", "/1"] and "Traceback" not in server.run.log
+    project.scrapy("larbin", "resume", JOBDIR="job").wait()
     project.crawl(JOBDIR="job").wait()
     assert web.asked()[3:] == ["/urgent", "/late"]
     assert [(item["tag"], item["depth"]) for item in project.items()[:2]] == [("all", 0), ("own", 4)]
@@ -160,7 +169,7 @@ def test_other_sites_can_neither_read_nor_steer(project, web):
         {"Sec-Fetch-Site": "cross-site"},
         {"Sec-Fetch-Site": "same-site"},
     ]:
-        for path, body in [("/status.json", None), ("/metrics", None), ("/pause", ""), ("/urls", web.url())]:
+        for path, body in [*GUARDED.items(), ("/urls", web.url())]:
             assert server.ask(path, body, headers)[0] == 403, (path, headers)
     assert server.ask("/pause")[0] == 405
     own = {"Host": f"localhost:{server.port}", "Origin": f"http://localhost:{server.port}"}
@@ -171,7 +180,7 @@ def test_other_sites_can_neither_read_nor_steer(project, web):
 def test_a_token_is_asked_for_and_never_logged(project, web):
     server = Server.of(project, LARBIN_STATUS_TOKEN=TOKEN, LOG_LEVEL="DEBUG")
     for given in ["", f"Bearer {TOKEN}x", "Bearer é", f"Basic {TOKEN}"]:
-        for path, body in [("/status.json", None), ("/metrics", None), ("/pause", ""), ("/urls", web.url())]:
+        for path, body in [*GUARDED.items(), ("/urls", web.url())]:
             assert server.ask(path, body, {"Authorization": given})[0] == 401
     assert (
         server.ask("/status.json", headers={"Authorization": f"Bearer {TOKEN}", "Host": "crawler"})[0] == 200

@@ -1,49 +1,49 @@
-// Crawled text enters the page only as text nodes, and never as markup or as a link.
+// Keep the page up to date, and never let it look healthier than what it has last heard.
 
-const POLL_MS = 1000;
+import { showControls } from "./controls.js";
+import {
+  $, BLOCKED, bars, count, duration, element, liveTable, nextTry, ranked, rate, size, sum, write,
+} from "./draw.js";
+import { Refusal, ask, token } from "./server.js";
+
+const SILENCE = 3; // seconds; the server has news every second
 const SPANS = { second: "2 minutes ago", minute: "2 hours ago", hour: "5 days ago" };
-const $ = (id) => document.getElementById(id);
-let latest;
+const TONES = { running: "good", stalled: "bad", failing: "bad", lost: "bad" };
+let latest, heardAt, refusal;
 
-const count = (n) => Math.round(n).toLocaleString("en");
-const sum = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
-const rate = (n) => (n < 10 ? n.toFixed(1) : count(n));
+const queued = ({ queues }) => sum(queues) - (queues.failed ?? 0) - (queues.held ?? 0);
+const isFailing = (s) => sum(s.failures) > s.pages + s.duplicates + s.unchanged;
+const word = (state) => (state === "failing" ? "mostly failing" : state);
 
-function size(bytes) {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
-  return `${+(bytes / 1000 ** power).toFixed(1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+// The state's tone, its word, and what there is to add.
+function judge(silence) {
+  if (refusal) return ["bad", refusal.status === 401 ? "a token is needed" : refusal.message, ""];
+  if (!latest) return ["", "connecting", ""];
+  if (latest.state === "ended") {
+    if (!latest.is_complete) return ["bad", "ended, not complete", latest.verdict];
+    return isFailing(latest) ? ["bad", "finished, mostly failing", ""] : ["good", "finished", latest.verdict];
+  }
+  if (silence > SILENCE) {
+    return ["bad", "stalled: no answer", "The crawl has frozen, was killed or is out of reach. These figures are old."];
+  }
+  return [TONES[latest.state] ?? "", word(latest.state), latest.detail];
 }
 
-function duration(seconds) {
-  const whole = Math.max(0, Math.round(seconds));
-  const parts = [[whole / 86400, "d"], [(whole / 3600) % 24, "h"], [(whole / 60) % 60, "m"], [whole % 60, "s"]];
-  const first = parts.findIndex(([n]) => n >= 1);
-  return parts.slice(first, first < 0 ? undefined : first + 2).map(([n, unit]) => Math.floor(n) + unit).join(" ");
-}
-
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  if (className.includes("long")) made.title = made.textContent;
-  return made;
-}
-
-// `columns` maps each heading to its cells' class.
-function table(id, columns, rows) {
-  const classes = Object.values(columns);
-  const line = (tag, cells) => element("tr", "", ...cells.map((cell, i) => element(tag, classes[i], cell)));
-  const head = $(id).classList.contains("bars") ? [] : [line("th", Object.keys(columns))];
-  const none = element("tr", "", element("td", "quiet", "None"));
-  $(id).replaceChildren(...(rows.length ? [...head, ...rows.map((row) => line("td", row))] : [none]));
-}
-
-// Each row is a label, a value, and the text to show if not the value.
-function bars(id, rows, most = Math.max(1, ...rows.map((row) => row[1]))) {
-  table(id, { label: "", bar: "", value: "number" }, rows.map(([label, value, text]) => {
-    const bar = element("div", "bar");
-    bar.style.width = `${(100 * value) / most}%`;
-    return [label, bar, text ?? count(value)];
-  }));
+function showState() {
+  const silence = (Date.now() - heardAt) / 1000;
+  const [tone, text, detail] = judge(silence);
+  const isOver = latest?.state === "ended";
+  $("state").className = tone;
+  write($("state"), text);
+  write($("detail"), detail);
+  $("detail").hidden = !detail;
+  $("pause").hidden = !latest || isOver || Boolean(refusal);
+  $("controls").hidden = $("find").hidden = isOver;
+  document.querySelector("main").classList.toggle("stale", silence > SILENCE && !isOver);
+  if (latest) {
+    write($("heard"), `last heard ${duration(Math.floor(silence))} ago`);
+    document.title = `${text} · ${count(latest.pages)} pages · larbinpack`;
+  }
 }
 
 function chart(name, format) {
@@ -53,117 +53,99 @@ function chart(name, format) {
   const columns = values.map((value, x) => `M${x},100v${(-100 * value) / (peak || 1)}h0.8V100z`);
   $(`${name}-chart`).setAttribute("viewBox", `0 0 ${values.length} 100`);
   $(`${name}-chart`).firstElementChild.setAttribute("d", columns.join(""));
-  $(`${name}-peak`).textContent = `peak ${format(peak)} per ${step}`;
-  for (const label of document.querySelectorAll(".span")) label.textContent = SPANS[step];
-}
-
-function showState(className, text) {
-  Object.assign($("state"), { className, textContent: text });
-  document.querySelector("main").classList.toggle("stale", className === "gone");
-  $("pause").hidden = className === "gone";
+  write($(`${name}-peak`), `peak ${format(peak)} per ${step}`);
+  for (const label of document.querySelectorAll(".span")) write(label, SPANS[step]);
 }
 
 function showTiles(s) {
   const tiles = [
-    ["Pages", count(s.pages), s.items === s.pages ? size(s.bytes) : `${count(s.items)} items`],
-    ["Pages per second", rate(s.rate), "over 10 seconds"],
-    ["Queued", count(sum(s.queues)), "in four queues"],
+    ["Pages", count(s.pages), s.items === s.pages ? `${size(s.bytes)} in all runs` : `${count(s.items)} items`],
+    ["Failures", count(sum(s.failures)), `and ${count(s.duplicates)} duplicates`, isFailing(s) ? "bad" : ""],
+    ["Queued", count(queued(s)), `${count(s.queues.failed ?? 0)} to retry, ${count(s.queues.held ?? 0)} held`],
+    ["Pages per second", s.state === "ended" ? "0" : rate(s.rate), "over 10 seconds"],
     ["Hosts", count(s.hosts), `${count(s.blocked_hosts)} blocked`],
-    ["Failures", count(sum(s.failures)), `and ${count(s.duplicates)} duplicates`],
+    ["Age of the job", duration(s.now - s.started), `since ${new Date(1000 * s.started).toLocaleDateString()}`],
   ];
   if (s.done !== null) {
     const left = s.seconds_left === null ? "?" : duration(s.seconds_left);
     tiles.push(["Time left", left, `${Math.floor(100 * s.done)}% of the limit`]);
   }
-  $("tiles").replaceChildren(...tiles.map(([label, value, note]) =>
-    element("div", "card", label, element("b", "", value), element("span", "quiet", note))));
+  $("tiles").replaceChildren(...tiles.map(([label, value, note, tone]) =>
+    element("div", "card", label, element("b", tone ?? "", value), element("span", "quiet", note))));
 }
 
-function show(s) {
-  const state = (run) => (run.detail ? `${run.state}: ${run.detail}` : run.state);
-  const due = (host) => (host.due > s.now + 0.5 ? `in ${duration(host.due - s.now)}` : "now");
-  const ranked = (counts) => Object.entries(counts).sort((a, b) => b[1] - a[1]);
+function showFigures(s) {
+  const explained = ([name, n]) => [element("span", "", name, element("span", "quiet", ` ${s.meanings[name]}`)), n];
   const { bounds, counts } = s.sizes;
+  const moreBlocked = s.blocked_hosts - s.blocked.length;
 
-  document.title = `${count(s.pages)} pages · ${s.state} · larbinpack`;
-  $("spider").textContent = s.spider;
-  $("age").textContent = `started ${duration(s.now - s.started)} ago`;
-  $("pause").textContent = s.state === "paused" ? "Resume" : "Pause";
-  $("add").hidden = !s.takes_urls;
-  showState(s.state, state(s));
+  write($("spider"), s.spider);
   showTiles(s);
   chart("pages", count);
   chart("bytes", size);
-  bars("queues", Object.entries(s.queues));
+  bars("queues", Object.entries(s.queues).map(explained));
+  bars("skipped", ranked(s.skipped).map(explained));
   bars("tables", Object.entries(s.tables).map(([name, { keys, fill }]) =>
     [name, fill, `${count(keys)} · ${(100 * fill).toFixed(1)}% full`]), 1);
-  bars("failures", ranked(s.failures));
-  bars("skipped", ranked(s.skipped));
   bars("sizes", counts.map((n, i) => [i < bounds.length ? `to ${size(bounds[i])}` : "larger", n]));
-  table("busiest", { Host: "long", Requests: "number", Delay: "number", "Next due": "number" },
-    s.busiest.map((host) => [host.host, count(host.requests), `${+host.delay.toFixed(2)} s`, due(host)]));
-  table("blocked", { Host: "", Reason: "long", "Next due": "number" },
-    s.blocked.map((host) => [host.host, host.reason, due(host)]));
-  table("workers",
-    { Worker: "", State: "long", Pages: "number", "Per second": "number", Queued: "number", Failures: "number" },
-    s.workers.map((w) => [w.worker, state(w), count(w.pages), rate(w.rate), count(sum(w.queues)), count(sum(w.failures))]));
-  table("own", { Name: "", Value: "long" }, Object.entries(s.output_stats));
-  table("recent", { Outcome: "", URL: "long", "Title or detail": "long", Size: "number", Age: "number" },
+  liveTable("busiest", { Host: "long", Requests: "number named", Delay: "number named", "Next due": "number named" },
+    s.busiest.map((host) => [host.host, count(host.requests), `${+host.delay.toFixed(2)} s`, nextTry(host, s)]));
+  liveTable("blocked", BLOCKED, s.blocked.map((host) => [host.host, host.reason, nextTry(host, s)]));
+  write($("more-blocked"), moreBlocked > 0 ? `and ${count(moreBlocked)} more: use Find` : "");
+  liveTable("workers",
+    { Worker: "", State: "long", Pages: "number named", "Per second": "number named", Queued: "number named", Failures: "number named" },
+    s.workers.map((w) => [w.worker, [word(w.state), w.detail].filter(Boolean).join(": "),
+      count(w.pages), rate(w.rate), count(queued(w)), count(sum(w.failures))]));
+  liveTable("own", { Name: "", Value: "long" }, Object.entries(s.output_stats));
+  liveTable("recent", { URL: "long", "Title or detail": "long", Outcome: "", Size: "number", Age: "number" },
     s.recent.map((r) => [
-      element("span", r.bytes === null && r.outcome !== "duplicate" ? "bad" : "quiet", r.outcome),
-      r.url, r.text, r.bytes === null ? "" : size(r.bytes), duration(s.now - r.at),
+      r.url, r.text, element("span", r.bytes === null && r.outcome !== "duplicate" ? "bad" : "quiet", r.outcome),
+      r.bytes === null ? "" : size(r.bytes), duration(s.now - r.at),
     ]));
   $("workers").parentElement.hidden = !s.workers.length;
   $("own").parentElement.hidden = !Object.keys(s.output_stats).length;
 }
 
-async function ask(path, options = {}) {
-  const token = sessionStorage.getItem("token");
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const response = await fetch(path, { headers, signal: AbortSignal.timeout(40000), ...options });
-  const answer = await response.json();
-  $("login").hidden = response.status !== 401;
-  $("links").style.visibility = token ? "hidden" : ""; // a link cannot send it
-  if (!response.ok) throw new Error(response.status === 401 ? "a token is needed" : answer.error);
-  return answer;
+// The server answers when it has news, so this needs no timer, which a hidden tab would slow down.
+async function listen() {
+  try {
+    latest = await ask(`status.json?after=${latest?.sample ?? ""}`, { seconds: 10 });
+    [heardAt, refusal] = [Date.now(), undefined];
+    showFigures(latest);
+    showControls(latest);
+  } catch (error) {
+    refusal = error instanceof Refusal ? error : undefined;
+    return false;
+  } finally {
+    const asksForToken = refusal?.status === 401;
+    if (asksForToken && token()) {
+      sessionStorage.removeItem("token");
+      $("login").querySelector("output").value = "That is not the token.";
+    }
+    if (asksForToken && $("login").hidden) setTimeout(() => $("token").focus());
+    $("login").hidden = !asksForToken;
+    $("links").style.visibility = token() || asksForToken ? "hidden" : ""; // a link cannot send it
+    document.querySelector("main").hidden = !latest;
+    showState();
+  }
+  return latest.state !== "ended";
 }
 
-async function refresh() {
-  try {
-    latest = await ask("status.json");
-  } catch (error) {
-    showState("gone", error.name === "Error" ? error.message : "no answer: the crawl may have ended");
-    return;
-  }
-  document.querySelector("main").hidden = false;
-  show(latest);
-}
+$("step").onchange = () => showFigures(latest);
 
-$("step").onchange = () => show(latest);
+const tokenGiven = () => new Promise((resolve) => {
+  $("login").onsubmit = (event) => {
+    event.preventDefault();
+    const given = $("token").value.trim();
+    const isPlain = /^[!-~]+$/.test(given);
+    $("login").querySelector("output").value = isPlain ? "" : "A token has only ASCII: no curly quotes or spaces.";
+    if (isPlain) resolve(sessionStorage.setItem("token", given));
+  };
+});
 
-$("pause").onclick = () => ask(latest.state === "paused" ? "resume" : "pause", { method: "POST" }).finally(refresh);
-
-$("login").onsubmit = (event) => {
-  event.preventDefault();
-  sessionStorage.setItem("token", $("token").value.trim());
-  refresh();
-};
-
-$("add").onsubmit = async (event) => {
-  event.preventDefault();
-  const { url, tag, first, force } = event.target.elements;
-  const input = { url: url.value.trim(), tag: tag.value || null, priority: +first.checked, force: force.checked };
-  try {
-    const { queued } = await ask("urls", { method: "POST", body: JSON.stringify(input) });
-    $("added").value = queued ? "Queued." : "It has been seen already.";
-    if (queued) url.value = "";
-  } catch (error) {
-    $("added").value = error.message;
-  }
-};
-
+setInterval(showState, 500);
 for (;;) {
-  // Redrawing would take away text that is being selected, and nobody looks at a hidden tab.
-  if (!latest || !(document.hidden || String(getSelection()))) await refresh();
-  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  // After the end it goes on asking, since the job may be run again.
+  if (await listen()) continue;
+  await (refusal?.status === 401 ? tokenGiven() : new Promise((resolve) => setTimeout(resolve, 1000)));
 }

@@ -1,0 +1,234 @@
+"""Why: what the job's history, queue, tables and rules say of one URL, in that order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+
+from larbinpack.crawl.requeue import link_in_line
+from larbinpack.crawl.robots import stored_file
+from larbinpack.crawl.side_lanes import LAST_TRY, kept_for
+from larbinpack.errors import JobError, Reason
+from larbinpack.frontier.clock import ClockState
+from larbinpack.frontier.shard import Entry, Queue, home_of
+from larbinpack.job.queue import seen_table
+from larbinpack.monitor import listing
+from larbinpack.monitor.reasons import FAILURES, MEANINGS
+from larbinpack.monitor.steps import Steps
+from larbinpack.monitor.wording import counted, printable
+from larbinpack.options import Options, ScrapyOptions
+from larbinpack.outputs.chains import Chains
+from larbinpack.policy.link import CHECK, Link
+from larbinpack.policy.link_filter import LinkFilter, Refusal
+from larbinpack.policy.seeder import Input
+from larbinpack.policy.seeds import parse_seed
+from larbinpack.seen.keys import Keys
+from larbinpack.seen.table import SeenTable
+from larbinpack.stores.base import Store
+from larbinpack.stores.migration import link_in
+from larbinpack.stores.tables import HAS_HISTORY, IDENTITY, ROBOTS, RULES, SEED_COUNT, SEEDS, Record
+from larbinpack.urls.parse import host_of, split
+from larbinpack.urls.scope import IN_WORDS, Owner
+
+INPUT_SEARCHED = 100_000
+SEEDS_NAMED = 3
+
+
+def options_of(store: Store) -> Options:
+    """Those that the job's last run had, as far as they decide what is followed."""
+    rules, seen = store.value(RULES) or {}, (store.value(IDENTITY) or {}).get("LARBIN_SEEN")
+    scrapy = ScrapyOptions(max_url_length=rules.get("URLLENGTH_LIMIT", 0))
+    return Options.from_settings(rules | {"LARBIN_SEEN": seen}, scrapy)
+
+
+class Inquiry:
+    def __init__(self, store: Store, keys: Keys, has_key: Callable[[str, int], bool] | None = None) -> None:
+        """``has_key`` is the seen test for a host and a key, if the tables are at hand in RAM."""
+        self._store, self._rules = store, store.value(RULES) or {}  # only the larbin spider has rules
+        self._options, self._keys, self._chains = options_of(store), keys, Chains(store, keys.spell)
+        table = cache(self._load_table)
+        self._has_key = has_key or (lambda host, key: key in table(store.shard_of(host)))
+
+    def _load_table(self, shard: int) -> SeenTable:
+        return seen_table(self._options, self._store.shards, "urls", self._store.logs(shard))
+
+    def has_seen(self, url: str) -> bool:
+        return self._has_key(host_of(split(url)[0]), self._keys.of_url(url))
+
+    def answer(self, text: str) -> Steps[list[str]]:
+        """The URL that was meant, and then what became of it."""
+        if not (text.isprintable() and (seed := parse_seed(text))):
+            raise JobError(f"'{printable(text)}' is not an http(s) URL or host name")
+        url = self._with_scheme(seed.url) if seed.is_guess else seed.url
+        return list(map(printable, [url, *(yield from self._explain(url))]))
+
+    def _with_scheme(self, guess: str) -> str:
+        """The spelling that the job has met, or else one whose site it has."""
+        rest = guess.removeprefix("https://")
+        starts = ("https://", "http://", "https://www.", "http://www.")
+        urls = [seed.url for start in starts if (seed := parse_seed(start + rest))]
+        origins = {split(seed[0])[0] for seed in self._store.value(SEEDS) or ()}
+        return max(
+            urls,
+            key=lambda url: (
+                self.has_seen(url),
+                bool(self._store.row(ROBOTS, split(url)[0])),
+                split(url)[0] in origins,
+            ),
+        )
+
+    def _explain(self, url: str) -> Steps[list[str]]:
+        ending = self._chains.follow(url)
+        lines = [f"redirected: {status} to {target}" for status, target in ending.hops]
+        if ending.url != url and not lines:
+            lines.append(f"redirected: it did not answer, so {ending.url} was tried")
+        url = ending.url
+        if ending.record and ending.record.get("reason") not in FAILURES:
+            return [*lines, *_outcome(ending.record)]
+        waiting = (yield from self._queued(url)) or (yield from self._added(url))
+        if ending.record:
+            return [*lines, *_outcome(ending.record), *waiting]
+        return lines + (waiting or self._seen(url) or self._unmet(url))
+
+    def _queued(self, url: str) -> Steps[list[str]]:
+        store, host, spelling = self._store, host_of(split(url)[0]), self._keys.spell(url)
+        for lane, clock in store.lanes():
+            yield
+            for place, entry in enumerate(store.entries(lane) if home_of(lane) == host else ()):
+                yield
+                if (found := _url_in(entry.record)) and self._keys.spell(found) == spelling:
+                    return self._waiting(found, lane, clock, entry, place)
+        return []
+
+    def _waiting(self, url: str, lane: str, clock: ClockState | None, entry: Entry, place: int) -> list[str]:
+        if denial := self._denial(url):
+            return [f"held: {denial}"]
+        if (kept := kept_for(lane)) and kept.queue is Queue.HELD:
+            why = self._budgets() if kept.reason == Reason.OVER_BUDGET else MEANINGS.get(kept.reason, "")
+            return [f"held: {kept.reason}: {why}", "the job keeps it, for a run that allows it"]
+        if kept:
+            return [f"kept: {kept.reason} may pass, so the next run tries it again, and so does retry"]
+        if lane.endswith(LAST_TRY):
+            return ["queued: it has failed so far, and gets a last try before the crawl ends"]
+        queue, ahead = Queue(entry.queue).name.lower(), counted(place, "request")
+        lines = [f"queued: in the {queue} queue, behind {ahead} for {home_of(lane)}"]
+        if clock and clock.aside:
+            lines.append(f"its host was set aside: {clock.aside}")
+        if rule := self._robots_rule(url):
+            lines.append(f"it will be refused: {rule}")
+        return lines
+
+    def _denial(self, url: str) -> str | None:
+        matching = (each.pattern for each in listing.denials(self._store) if each.search(url))
+        return next((f"{Reason.FILTERED}: {pattern} was denied" for pattern in matching), None)
+
+    def _budgets(self) -> str:
+        budgets = {
+            "max_pages": self._options.max_pages,
+            "LARBIN_MAX_HOST_PAGES": self._options.max_host_pages,
+        }
+        return ", ".join(f"{name} is {limit}" for name, limit in budgets.items() if limit)
+
+    def _added(self, url: str) -> Steps[list[str]]:
+        spelling = self._keys.spell(url)
+        for line in self._store.read_input(INPUT_SEARCHED):
+            yield
+            with suppress(LookupError, ValueError):
+                given = link_in_line(line) or parse_seed(Input.parse(line).url)
+                if given and self._keys.spell(given.url) == spelling:
+                    return ["added: it is queued when the crawl next reads its input"]
+        return []
+
+    def _seen(self, url: str) -> list[str]:
+        if not self.has_seen(url):
+            return []
+        if not self._rules:
+            then = "no failure is recorded; pages are recorded only for the larbin spider"
+        elif not self._store.value(HAS_HISTORY):
+            then = "with LARBIN_HISTORY off, the job does not record what became of it"
+        elif denial := self._denial(url):
+            return [f"skipped: {denial}"]
+        elif limits := self._budgets():
+            then = f"it was dropped when its page budget was spent ({limits})"
+        else:
+            then = "no outcome is recorded: it was only just found, or another URL has the same key"
+        return [f"seen: it passed the seen test, and {then}"]
+
+    def _unmet(self, url: str) -> list[str]:
+        """It never came into the queue."""
+        if self._rules and (refusal := self._refusal(url)):
+            return refusal
+        if denial := self._denial(url):
+            return [f"skipped: {denial}"]
+        if rule := self._robots_rule(url):
+            return [f"skipped: {Reason.FORBIDDEN_ROBOTS}: {rule}"]
+        if not self._rules:
+            return ["not found: the spider has not asked for it"]
+        lines = ["not found: no rule forbids it, but no link to it has been followed"]
+        if limit := self._rules["DEPTH_LIMIT"] or self._options.depth_in_site:
+            lines.append(f"it may lie beyond the depth limit of {limit}")
+        return [*lines, "to fetch it, add it to the job"]
+
+    def _refusal(self, url: str) -> list[str]:
+        scope, (origin, path) = self._options.scope, split(url)
+        link_filter = LinkFilter(self._options)
+        owners = list(dict.fromkeys(self._owners(url)))
+        verdicts = (
+            link_filter.judge(url, host_of(origin), path, owner) for owner in owners if scope != "seeds"
+        )
+        for verdict in verdicts:
+            if not isinstance(verdict, Refusal):
+                return []
+            if verdict.reason is not Reason.OUT_OF_SCOPE:
+                return [f"skipped: {verdict.reason}: {verdict.detail}"]
+        lines = [f"skipped: {Reason.OUT_OF_SCOPE}: the scope is {IN_WORDS[scope]}"]
+        if scope != "seeds" and (roots := list(dict.fromkeys(owner.root for owner in owners))):
+            more = f" and {len(roots) - SEEDS_NAMED:,} more" if len(roots) > SEEDS_NAMED else ""
+            lines.append(f"that is {', '.join(roots[:SEEDS_NAMED])}{more}")
+        if (known := len(self._store.value(SEEDS) or ())) < (self._store.value(SEED_COUNT) or 0):
+            lines.append(f"only the first {known:,} seeds, and the pages above this one, were compared")
+        return lines
+
+    def _owners(self, url: str) -> Iterator[Owner]:
+        """The seeds that could lead to a URL. A page's record tells if a redirect has moved their root."""
+        if self._options.scope == "web":
+            yield Owner("", None, "")
+            return
+        origin, path = split(url)
+        folders = [origin + path[: at + 1] for at, sign in enumerate(path.partition("?")[0]) if sign == "/"]
+        seeds = [Owner(*seed) for seed in self._store.value(SEEDS) or ()]
+        for start, owner in [*((seed.seed, seed) for seed in seeds), *((folder, None) for folder in folders)]:
+            if record := self._chains.follow(start).record.get("link"):
+                yield Link.from_record(record.encode()).owner
+            elif owner:
+                yield owner
+
+    def _robots_rule(self, url: str) -> str | None:
+        origin, path = split(url)
+        row = self._store.row(ROBOTS, origin)
+        pattern = stored_file(row).rules.forbidding(path) if row else None
+        return pattern and f"{origin}/robots.txt says Disallow: {pattern}"
+
+
+def _outcome(record: Record) -> Iterator[str]:
+    if not (reason := record.get("reason")):
+        yield f"fetched: status {record.get('status')}"
+    elif reason == Reason.DUPLICATE:
+        yield f"duplicate: it was fetched but not written: {record['detail']}"
+    else:
+        verdict = "skipped" if reason == Reason.FORBIDDEN_ROBOTS else "failed"
+        yield ": ".join(filter(None, (verdict, reason, record.get("detail"))))
+    if "link" in record:
+        link = Link.from_record(record["link"].encode())
+        yield f"found on {link.referrer}, at depth {link.depth}" if link.referrer else "it came from a seed"
+    elif record.get("referrer"):
+        yield f"found on {record['referrer']}"
+
+
+def _url_in(record: bytes) -> str | None:
+    """The URL of a queued request. Looking into a job must not unpickle anything."""
+    if queued := link_in(record):
+        link = Link.from_record(queued)
+        return None if link.flags & CHECK else link.url
+    return listing.url_of_request(record)

@@ -1,0 +1,135 @@
+"""A job's URLs by what has become of them, streamed from its store.
+
+Each listing gives None for a row that it passes over, so that whoever reads it can pause.
+"""
+
+from __future__ import annotations
+
+import pickletools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import orjson
+
+from larbinpack.crawl.side_lanes import kept_for
+from larbinpack.errors import JobError, Reason
+from larbinpack.frontier.shard import Queue
+from larbinpack.monitor.reasons import FAILURES
+from larbinpack.policy.link import GUESS, Link
+from larbinpack.seen.keys import Keys
+from larbinpack.stores.base import Store
+from larbinpack.stores.migration import link_in
+from larbinpack.stores.tables import CHECKS, DENIED, HAS_HISTORY, HISTORY, RULES, Record, Table
+from larbinpack.urls.parse import without_credentials
+
+
+class Listed(NamedTuple):
+    url: str
+    referrer: str | None = None
+    reason: str | None = None
+    status: int | None = None
+    detail: str | None = None
+    depth: int | None = None
+    seed: str | None = None
+    tag: str | None = None
+
+
+def denials(store: Store) -> list[re.Pattern[str]]:
+    return [re.compile(pattern) for pattern, since in store.rows(DENIED) if since]
+
+
+def failure_records(store: Store) -> Iterator[tuple[str, Record] | None]:
+    """Of each URL whose last try failed."""
+    _check_history(store)
+    keys = Keys((store.value(RULES) or {}).get("LARBIN_IGNORED_PARAMS", ()), is_classic=False)
+    for table in (HISTORY, CHECKS):
+        for key, data in store.notes(table.name):
+            record: Record = orjson.loads(data) if b'"reason"' in data else {}
+            is_failure = record.get("reason") in FAILURES and not _is_given_up_guess(
+                store, table, keys, record
+            )
+            yield (key, record) if is_failure else None
+
+
+def _is_given_up_guess(store: Store, table: Table[Record], keys: Keys, record: Record) -> bool:
+    """A bare host name fails under the last address tried. A later round may have ended at an earlier one."""
+    if "link" not in record or not (link := Link.from_record(record["link"].encode())).flags & GUESS:
+        return False
+    earlier = (store.row(table, keys.spell(hop.url)) or {} for hop in link.hops)
+    return any("next" not in each or each.get("status") for each in earlier)
+
+
+def failed(store: Store) -> Iterator[Listed | None]:
+    return (found and _of_record(*found) for found in failure_records(store))
+
+
+def fetched(store: Store) -> Iterator[Listed | None]:
+    """Pages, duplicates, sitemaps and redirects."""
+    _check_history(store)
+    if not store.value(RULES):
+        raise JobError(f"the job in {store.place} records only failures, as it is not the larbin spider's")
+    for key, record in store.rows(HISTORY):
+        yield (
+            _of_record(key, record) if record.get("status") and record.get("reason") not in FAILURES else None
+        )
+
+
+def queued(store: Store) -> Iterator[Listed | None]:
+    """What waits for its turn. A kept failure is listed as failed."""
+    return (row if row and not row.reason else None for row in _in_queues(store))
+
+
+def held(store: Store) -> Iterator[Listed | None]:
+    return (row if row and row.reason else None for row in _in_queues(store))
+
+
+def _in_queues(store: Store) -> Iterator[Listed | None]:
+    denied = denials(store)
+    for lane, _ in store.lanes():
+        yield None
+        kept = kept_for(lane)
+        if kept and kept.queue is Queue.FAILED:
+            continue
+        for entry in store.entries(lane):
+            reason, detail = kept and kept.reason, None
+            if (link := link_in(entry.record)) is None:
+                yield Listed(without_credentials(url)) if (url := url_of_request(entry.record)) else None
+                continue
+            for pattern in denied:
+                if pattern.search(url_of_link(link)):
+                    reason, detail = Reason.FILTERED, f"{pattern.pattern} was denied"
+            yield _of_link(link, reason, None, detail)
+
+
+def _check_history(store: Store) -> None:
+    if store.value(HAS_HISTORY) is False:
+        raise JobError(f"the job in {store.place} runs with LARBIN_HISTORY off, so it records no outcomes")
+
+
+def _of_record(key: str, record: Record) -> Listed:
+    reason, status, detail = record.get("reason"), record.get("status"), record.get("detail")
+    if "next" in record and not detail:
+        detail = f"it redirects to {record['next']}"
+    if "link" in record:
+        return _of_link(record["link"].encode(), reason, status, detail)
+    return Listed(without_credentials(key), record.get("referrer"), reason, status, detail)
+
+
+def _of_link(record: bytes, reason: str | None, status: int | None, detail: str | None) -> Listed:
+    link = Link.from_record(record)
+    return Listed(link.url, link.referrer, reason, status, detail, link.depth, link.seed, link.tag)
+
+
+def url_of_link(record: bytes) -> str:
+    return record.partition(b"\n")[2].decode()
+
+
+def url_of_request(record: bytes) -> str | None:
+    """The URL of a project's own queued request. Looking into a job must not unpickle anything."""
+    if record[:1] == b"J":
+        return str(orjson.loads(record[1:])["url"])
+    if record[:1] == b"R":  # it is held in RAM
+        return None
+    texts = (value for _, value, _ in pickletools.genops(record[1:]) if isinstance(value, str))
+    return next(texts, None) if "url" in texts else None

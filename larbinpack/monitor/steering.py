@@ -1,0 +1,100 @@
+"""What an operator can do to a job, from a command or from the status page. It need not be running."""
+
+from __future__ import annotations
+
+import re
+import secrets
+import tempfile
+import time
+from collections.abc import Collection, Iterable
+from itertools import islice
+
+import orjson
+
+from larbinpack.crawl.requeue import retry_line
+from larbinpack.crawl.side_lanes import kept_for, selects
+from larbinpack.errors import JobError, Reason
+from larbinpack.frontier.shard import Queue
+from larbinpack.monitor import listing
+from larbinpack.monitor.reasons import FAILURES
+from larbinpack.monitor.steps import Steps
+from larbinpack.options import did_you_mean, pattern
+from larbinpack.stores.base import Batch, Store
+from larbinpack.stores.migration import link_in
+from larbinpack.stores.tables import DENIED, RETRIES, RULES, Record, Selection, Table, V
+
+SLICE = 2000  # the crawl's commit waits for each
+
+
+def check_reasons(reasons: Iterable[str], known: Collection[str] = FAILURES) -> None:
+    for reason in set(reasons) - set(known):
+        raise JobError(f"{reason!r} is not such a reason; {did_you_mean(reason, map(str, known))}")
+
+
+def retry(store: Store, selection: Selection) -> Steps[int]:
+    """Have the selected failures tried again, and count them."""
+    _check_spider(store, "retry")
+    kept = final = 0
+    # They are pushed afterwards, as SQLite lets nobody write from a snapshot that the crawl has overtaken.
+    with tempfile.TemporaryFile() as spool:
+        for found in listing.failure_records(store):
+            yield
+            record = found[1] if found else Record()
+            if "link" not in record or not selects(selection, record["reason"], record.get("status")):
+                continue
+            if record.get("is_queued"):
+                kept += 1
+            else:
+                final += 1
+                spool.write(retry_line(record) + b"\n")
+        spool.seek(0)
+        while lines := [line.rstrip() for line in islice(spool, SLICE)]:
+            store.push_input(lines)
+            yield
+    if kept:
+        _put(store, RETRIES, secrets.token_hex(8), selection)
+    return kept + final
+
+
+def deny(store: Store, source: str) -> Steps[int]:
+    """Keep all URLs that match from being fetched, and count those that were queued."""
+    _check_spider(store, "deny")
+    denied, earlier, count = _compiled(source), listing.denials(store), 0
+    _put(store, DENIED, source, time.time())
+    for lane, _ in store.lanes():
+        yield
+        # A running crawl is already moving them to the held queue.
+        if (kept := kept_for(lane)) and kept.queue is Queue.HELD and kept.reason != Reason.FILTERED:
+            continue
+        for entry in store.entries(lane):
+            yield
+            url = listing.url_of_link(link_in(entry.record) or b"")
+            count += bool(url and denied.search(url) and not any(each.search(url) for each in earlier))
+    return count
+
+
+def undo_denial(store: Store, source: str) -> None:
+    if not store.row(DENIED, source):
+        standing = ", ".join(each.pattern for each in listing.denials(store)) or "nothing"
+        raise JobError(f"that pattern is not denied; the job denies {standing}")
+    _put(store, DENIED, source, 0.0)
+
+
+def _compiled(source: str) -> re.Pattern[str]:
+    try:
+        compiled: re.Pattern[str] = pattern()(source)
+        source.encode()
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise JobError(f"the pattern is wrong: {error}") from None
+    if compiled.search(""):
+        raise JobError("the pattern matches every URL")
+    return compiled
+
+
+def _check_spider(store: Store, action: str) -> None:
+    if not store.value(RULES):
+        raise JobError(f"{action} works only for jobs of the larbin spider and its subclasses")
+
+
+def _put(store: Store, table: Table[V], key: str, row: V) -> None:
+    store.commit(Batch(notes={table.name: {key: orjson.dumps(row)}}))

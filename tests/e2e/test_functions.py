@@ -1,0 +1,155 @@
+"""``larbinpack.crawl`` and ``larbinpack.acrawl``."""
+
+import asyncio
+import logging
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+import pytest
+
+import larbinpack
+from larbinpack.api.functions import Arguments
+from larbinpack.monitor.status import is_marked_live
+from larbinpack.options import ARGUMENTS
+from tests.support.project import ENVIRONMENT, wait_until
+from tests.support.web import page
+
+
+@pytest.fixture(autouse=True)
+def no_proxy(monkeypatch):
+    for name in os.environ.keys() - ENVIRONMENT.keys():
+        monkeypatch.delenv(name)
+
+
+def script(text, *arguments):
+    return [sys.executable, "-W", "error", "-c", textwrap.dedent(text), *map(str, arguments)]
+
+
+def test_pages_failures_and_the_log(web, caplog):
+    web["/"], web["/a"] = page("home", "/a", "/missing", "/no"), page("a")
+    failures = []
+    with caplog.at_level(logging.INFO, "larbinpack"):
+        crawl = larbinpack.crawl(
+            web.url(), fields=["url", "title"], deny=["/no"], delay=0.2, on_failure=failures.append
+        )
+        pages = list(crawl)
+    assert pages == [{"url": web.url(), "title": "home"}, {"url": web.url("/a"), "title": "a"}]
+    assert isinstance(pages[0], larbinpack.Page) and pages[1].title == "a" and min(web.gaps()) >= 0.2
+    assert [(each.url, each.status, each.referrer) for each in failures] == [
+        (web.url("/missing"), 404, web.url())
+    ]
+    assert caplog.messages[-1].startswith("The crawl is complete.")
+
+
+def test_what_goes_wrong_is_raised(web):
+    with pytest.raises(TypeError, match="did you mean max_pages"):
+        larbinpack.crawl(web.url(), max_page=1)
+    with pytest.raises(larbinpack.JobError, match="'titel' is not one of"):
+        next(larbinpack.crawl(web.url(), fields=["titel"]))
+    with pytest.raises(larbinpack.JobError, match=r"Every seed failed: .*status 404"):
+        next(larbinpack.crawl([web.url(), web.url("/other")], delay=0))
+
+
+@pytest.mark.parametrize("store", ["local", "redis"])
+def test_a_page_is_done_once_the_next_is_asked_for(web, tmp_path, request, store):
+    urls = web.tree(60)
+    job = tmp_path / "job" if store == "local" else request.getfixturevalue("redis_server").url
+    first = [each.url for each in islice(larbinpack.crawl(web.url(), job=job, delay=0), 20)]
+    second = [each.url for each in larbinpack.crawl(job=job, delay=0)]
+    assert sorted(first[:-1] + second) == sorted(urls)
+
+
+def test_the_crawl_waits_for_a_slow_consumer(web):
+    urls = web.tree(300)
+    pages = larbinpack.crawl(web.url(), delay=0)
+    first = next(pages)
+    wait_until(lambda: len(web.asked()) >= 32)
+    time.sleep(1.5)
+    assert len(web.asked()) < 40
+    assert {first.url, *(each.url for each in pages)} == urls
+
+
+def test_both_work_again_and_again_in_silence_and_leave_nothing(web, tmp_path):
+    web.tree(40)
+    text = """
+        import asyncio, gc, logging, os, signal, sys, threading
+        import larbinpack.crawl.outcomes
+        from larbinpack import acrawl, crawl
+
+        def state():
+            return (
+                threading.active_count(), sorted(os.listdir("/dev/fd")), gc.get_threshold(), dict(os.environ),
+                [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD)],
+                logging.root.handlers[:], logging.root.level, "twisted" in sys.modules,
+            )
+
+        async def main():
+            first = []
+            async for page in acrawl(url, job="job", delay=0):
+                if len(first) == 5:
+                    break
+                first.append(page.url)
+            rest = [page.url async for page in acrawl(url, job="job", delay=0)]
+            assert len(first + rest) == len({*first, *rest}) == 40
+
+            async def wait_for_input():
+                async for page in acrawl(settings={"LARBIN_KEEP_OPEN": True}): ...
+
+            try:
+                await asyncio.wait_for(wait_for_input(), 2)
+            except TimeoutError:
+                return [page.url for page in crawl(url, depth=0)]
+
+        url, before = sys.argv[1], state()
+        for page in crawl(url):
+            break
+        assert asyncio.run(main()) == [url]
+        assert state() == before and os.listdir() == ["job"]
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            sys.exit(7)
+    """
+    done = subprocess.run(script(text, web.url()), cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert (done.stdout, done.stderr, done.returncode) == ("", "", 7)
+
+
+def test_the_crawl_stops_when_its_caller_is_killed(web, tmp_path):
+    urls, job = web.tree(10), tmp_path / "job"
+    text = """
+        import sys, time, larbinpack
+        for number, page in enumerate(larbinpack.crawl(sys.argv[1], job=sys.argv[2], delay=0)):
+            if number == 3:
+                print(flush=True)
+                time.sleep(60)
+            print(page.url)
+    """
+    with subprocess.Popen(script(text, web.url(), job), stdout=subprocess.PIPE, text=True) as caller:
+        first = [line.strip() for line in iter(caller.stdout.readline, "\n")]
+        assert is_marked_live(job)
+        caller.send_signal(signal.SIGKILL)
+    wait_until(lambda: not is_marked_live(job))
+    assert sorted(first + [each.url for each in larbinpack.crawl(job=job, delay=0)]) == sorted(urls)
+
+
+def test_a_crawl_that_dies_does_not_look_finished(web, tmp_path, monkeypatch):
+    web.tree(3)
+    (tmp_path / "fatal.py").write_text("import os\nclass Fatal:\n def process_item(self, item): os._exit(9)")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    async def crawl():
+        settings = {"ITEM_PIPELINES": {"fatal.Fatal": 100}}
+        return [each async for each in larbinpack.acrawl(web.url(), delay=0, settings=settings)]
+
+    with pytest.raises(larbinpack.JobError, match="ended with code 9"), ThreadPoolExecutor() as thread:
+        thread.submit(asyncio.run, crawl()).result()
+
+
+def test_every_argument_is_typed():
+    assert {"seeds", *Arguments.__annotations__} == {*ARGUMENTS, "job", "delay", "depth", "settings"}
