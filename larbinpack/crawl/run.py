@@ -55,7 +55,7 @@ from larbinpack.policy.page_links import PageLinks
 from larbinpack.policy.redirects import Redirects
 from larbinpack.policy.refresh import Refresh
 from larbinpack.policy.requests import RequestMaker
-from larbinpack.policy.rules import RuleChanges
+from larbinpack.policy.rules import RuleChanges, rules_of
 from larbinpack.policy.seeder import Seeder
 from larbinpack.policy.session import Session
 from larbinpack.policy.sitemap_links import SitemapLinks
@@ -142,7 +142,7 @@ class Run:
                 raise JobError(
                     f"the job in {place} was started with {name} {value!r}, not {identity[name]!r}"
                 )
-        self._workers.check()
+        self._workers.check(self.options.seeds, rules_of(self.options))
         self.identity = identity
         self.tables.put_value(IDENTITY, identity)
         if not self.store.shared:

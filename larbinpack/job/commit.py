@@ -43,8 +43,9 @@ class Committer:
         self._waiters: list[asyncio.Future[None]] = []
         self._consumed: list[bytes] = []
         self._nudged = asyncio.Event()
-        self._committed_at = time.monotonic()
+        self._committed_at = self._shards_committed_at = time.monotonic()
         self._commits = 0
+        self._still_at: int | None = None  # the activity of the last cut, if no lane was in RAM
         self._respite = 0.0
         self._stopping = False
         self._interrupted_at = math.inf
@@ -76,7 +77,9 @@ class Committer:
     @property
     def is_stalled(self) -> bool:
         supervisor = self._supervisor
-        return bool(supervisor.failure or supervisor.outage) or time.monotonic() > self._committed_at + STALL
+        # A shard's stored time bounds when its owner last sent, so a worker that wakes must commit first.
+        last = self._committed_at if self._is_still() else self._shards_committed_at
+        return bool(supervisor.failure or supervisor.outage) or time.monotonic() > last + STALL
 
     async def committed(self) -> None:
         """Return when all that has happened so far is in the store."""
@@ -129,10 +132,11 @@ class Committer:
             prepare()
         # A huge spider.state makes commits rarer, rather than taking all the time.
         self._respite = min(max(INTERVAL / 5, 5 * (time.process_time() - began)), STALL / 2)
-        self.publish_stats()
+        is_still = self._is_still() and not leaving
+        self.publish_stats(of_shards=not is_still)
         if self._supervisor.failure:
             return
-        batch, waiters, self._waiters = self._cut(leaving), self._waiters, []
+        batch, waiters, self._waiters = self._cut(leaving, is_still), self._waiters, []
         try:
             for flush in self.flushes:
                 await flush()
@@ -147,16 +151,27 @@ class Committer:
                 if not waiter.done():
                     waiter.set_exception(Fenced("the commit did not go through"))
         self._committed_at = time.monotonic()
+        if not is_still:
+            self._shards_committed_at = self._committed_at
         self._commits += 1
 
-    def _cut(self, leaving: list[Shard]) -> Batch:
+    def _is_still(self) -> bool:
+        """Whether this is a worker with nothing to do, whose many shards need not be gone through."""
+        return (
+            self._store.shared and not self._queue.frontier.lanes and self._queue.activity == self._still_at
+        )
+
+    def _cut(self, leaving: list[Shard], is_still: bool) -> Batch:
         frontier, at = self._queue.frontier, now()
         batch, self._consumed = Batch({}, self._queue.cut_mail(), self._tables.cut(), self._consumed), []
+        if is_still:
+            return batch
         for shard in leaving:
             frontier.close_shard(shard)
             # Another machine's clock may differ, so a shared shard's next owner always waits.
             if changes := shard.cut(at, closed=not self._store.shared):
                 batch.shards[shard.number] = changes
+        self._still_at = None if frontier.lanes else self._queue.activity
         batch.shards |= frontier.cut(at)
         self._look_for_waiting |= any(each.waiting or each.arrivals for each in batch.shards.values())
         return batch
@@ -171,7 +186,8 @@ class Committer:
 
     async def _open_waiting_lanes(self) -> None:
         frontier = self._queue.frontier
-        if not (self._look_for_waiting or self._waiting_in_store or self._commits % 20 == 0):
+        period = 20 * max(1, len(frontier.shards) // 64)  # asking costs a script for each shard
+        if not (self._look_for_waiting or self._waiting_in_store or self._commits % period == 0):
             return
         self._look_for_waiting = False
         room = max(0, frontier.max_lanes - len(frontier.lanes))
@@ -196,12 +212,12 @@ class Committer:
             if time.monotonic() > self._interrupted_at + STOP_GRACE:
                 self._supervisor.stop("shutdown")
 
-    def publish_stats(self) -> None:
+    def publish_stats(self, *, of_shards: bool = True) -> None:
         stats, counts, frontier = self._supervisor.stats, self._supervisor.counts, self._queue.frontier
         for name, count in counts.items():
             stats.inc_value(name, count)
         counts.clear()
-        if shards := list(frontier.shards.values()):
+        if of_shards and (shards := list(frontier.shards.values())):
             for queue in Queue:
                 length = sum(shard.lengths[queue] for shard in shards)
                 stats.set_value(f"scheduler/queue/{queue.name.lower()}", length)

@@ -25,6 +25,11 @@ def wanted_by(options: Options, *, anchor_texts: bool) -> Wanted:
             raise JobError(f"{name} is for text and markdown: add one of them to fields")
     if options.documents and not find_spec("pypdfium2"):
         raise missing_extra("documents=pdf", "documents")
+    if (has_text or options.extract or options.dedup == "near") and not find_spec("turbohtml"):
+        raise JobError(
+            "text, markdown, extract and LARBIN_DEDUP = 'near' need turbohtml, which has no wheel for"
+            " this platform: pip install turbohtml builds it, given a compiler"
+        )
     return Wanted(
         fields=options.fields,
         agents=product_tokens(options.scrapy.robots_user_agent),

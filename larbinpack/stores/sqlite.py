@@ -122,6 +122,8 @@ class SqliteStore(Store):
         # `scrapy shell` opens the store in one thread and crawls in another.
         uri = f"{file.as_uri()}?mode={mode}" if self.durable else ""
         self._db = db = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        # A transaction that began by reading could not wait for a command's write, and would fail.
+        db.isolation_level = "IMMEDIATE"
         self._cleanup.callback(db.close)
         if not self.durable:
             db.executescript(SCHEMA)

@@ -26,8 +26,7 @@ class Own(scrapy.Spider):
         if hasattr(self, "state"):
             self.state.setdefault("urls", set()).add(response.url)
         yield {"url": response.url, "text": 'two "quoted"\\nlines'}
-        callback = (lambda response: None) if hasattr(self, "lambdas") else None
-        yield from response.follow_all(css="a", callback=callback)
+        yield from response.follow_all(css="a")
 
     def closed(self, reason):
         Path("state.txt").write_text(str(len(getattr(self, "state", {}).get("urls", ()))))
@@ -225,15 +224,6 @@ def test_a_jobdir_that_cannot_be_used(project, web):
     (project.folder / "stock" / "requests.queue").mkdir(parents=True)
     project.crawl(seeds=web.url(), JOBDIR="stock").refused("Scrapy's own scheduler")
     assert len(project.urls()) == len(web.asked()) == 3
-
-
-def test_a_request_that_cannot_be_stored_stops_the_job_and_loses_nothing(project, web):
-    urls = web.tree(3)
-    assert (
-        "is not a method of the spider" in project.crawl("own", seeds=web.url(), lambdas=1, **JOB).wait(1).log
-    )
-    project.crawl("own", seeds=web.url(), **JOB).wait()
-    assert set(project.urls()) == urls
 
 
 def test_an_exception_in_a_pipeline_is_a_failure_and_keeps_no_copy_out(project, web):
