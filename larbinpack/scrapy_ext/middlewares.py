@@ -157,10 +157,12 @@ class PolitenessMiddleware(_Middleware):
             download, proxy = request.meta.get(LINK), request.meta.get("proxy")
             size = download.fetched.size if download and download.fetched else size_of(response)
             status: int | None = response.status
-            if proxy and self._may_rotate and status in BUSY and (pause := retry_after(response.headers)):
+            # Scrapy's get() gives the last value, and items() gives them all.
+            headers = dict(response.headers.items()) if status in BUSY else None
+            if proxy and self._may_rotate and headers and (pause := retry_after(headers)):
                 self._proxy_pauses.pause(urlparse_cached(request).hostname or "", proxy, pause)
                 status = None
-            self._politeness.end(turn, status, response.headers, size + len(request.body))
+            self._politeness.end(turn, status, headers, size + len(request.body))
             if request in self._in_default_slot and 300 <= response.status < 400:
                 # Older releases would take the slot that they wrote here along to the next host.
                 request.meta.pop("download_slot", None)
