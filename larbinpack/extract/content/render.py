@@ -17,6 +17,8 @@ _LAZY_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "dat
 _SOURCE_SETS = ("data-srcset", "data-lazy-srcset", "srcset")
 # Ordinals, marks and bracketed references read the same on the line.
 _HARMLESS_SCRIPT = re.compile(r"st|nd|rd|th|er|re|ème|TM|SM|\[.*\]|[^\w+−-]*", re.DOTALL)
+# Stands in for ">", which makes the renderer quadratic in a long line. No parsed page holds it.
+_TAG_END = "\0"
 _BLANK_LINES = re.compile(r"\n(?: *+(?:\* )?\n){2,}")
 
 
@@ -25,7 +27,7 @@ def _script(element: Element, markdown: str) -> str:
         return markdown
     # The renderer takes the script for the start of a line, where a sign would begin a list.
     inner = markdown[1:] if markdown.startswith(("\\-", "\\+")) else markdown
-    return f"<{element.tag}>{inner}</{element.tag}>"
+    return f"<{element.tag}{_TAG_END}{inner}</{element.tag}{_TAG_END}"
 
 
 def _formula(element: Element, markdown: str) -> str:
@@ -74,7 +76,7 @@ def to_markdown(root: Element, base: str) -> str:
             link.attrs["href"] = target
         else:
             link.tag = "span"
-    return root.to_markdown(_MARKDOWN)
+    return root.to_markdown(_MARKDOWN).replace(_TAG_END, ">")
 
 
 def base_of(document: Document, url: str) -> str:

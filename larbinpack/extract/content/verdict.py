@@ -52,11 +52,12 @@ class Verdict:
         self.headline: int | None = None
 
         heading = self._top_heading(title)
-        is_restored = heading is not None and not self.kept[heading]
-        if heading is not None:
+        if heading is not None and not self.kept[heading]:
             self.kept[heading] = True
-        if not self._widen() and is_restored and outline.texts[heading or 0] in title:
-            self.headline = heading
+            if outline.texts[heading] in title:
+                self.headline = heading
+        if self._widen():
+            self.headline = None
         self._keep_product_grid(tree)
         self._complete_series(tree)
         self._complete_tables()
