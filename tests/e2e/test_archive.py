@@ -80,7 +80,7 @@ def test_a_sphinx_site_replays_in_pywb_with_no_request_missing(project, web, tmp
     (project.folder / "source").mkdir()
     shutil.copy(ROOT / "docs" / "status.png", project.folder / "source")
     project.write("source/conf.py", "html_theme = 'nature'\nhtml_logo = html_favicon = 'status.png'")
-    project.write("source/index.rst", "Manual\n======\n\n.. toctree::\n\n   usage\n")
+    project.write("source/index.rst", "Manual\n======\n\n:ref:`search`\n\n.. toctree::\n\n   usage\n")
     project.write("source/usage.rst", "Usage\n=====\n\n.. image:: status.png\n\n::\n\n   print(1)\n")
     run("sphinx-build", "-q", "source", "built")
     built = files_in(project.folder / "built")
@@ -104,7 +104,10 @@ def test_a_sphinx_site_replays_in_pywb_with_no_request_missing(project, web, tmp
 
     def browse():
         with sync_playwright() as playwright:
-            tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+            tab = playwright.chromium.launch(
+                executable_path=shutil.which("chromium"), args=offline
+            ).new_page()
             tab.on("response", lambda response: answers.update({response.url: response.status}))
             tab.on("requestfailed", lambda request: answers.update({request.url: None}))
             for path in ("/", "/usage.html", "/genindex.html", "/search.html"):
