@@ -106,7 +106,7 @@ def lychee(folder):
     ]
     done = subprocess.run([*command, *pages, f"{SITE}/tutorial/more.css"], cwd=folder, capture_output=True)
     failures = [each for page in json.loads(done.stdout)["error_map"].values() for each in page]
-    return [each["url"] if ":" in each["url"] else str(each) for each in failures]
+    return [each["url"] if "://" in each["url"] else str(each) for each in failures]
 
 
 def linkchecker(folder):

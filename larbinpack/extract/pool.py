@@ -25,7 +25,7 @@ from larbinpack.extract.document import Document, Wanted
 from larbinpack.extract.reader import READY, Ending, send
 
 # What one call may use, and how much more for each megabyte that it is given.
-SECONDS, SECONDS_PER_MB = 20.0, 1.0
+SECONDS, SECONDS_PER_MB = 10.0, 2.0
 MEGABYTES, MEGABYTES_PER_MB = 512, 32
 _LARGEST_DEFAULT_SIZE = 8  # one crawl cannot feed more
 # Unlike multiprocessing, this imports neither the user's __main__ nor Scrapy.

@@ -12,7 +12,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from tests.e2e.test_outputs import archived, files_in, saved, warc_records
+from tests.e2e.test_outputs import archived, files_in, killed_midway, saved, warc_records
 from tests.support.project import ENVIRONMENT, ROOT, wait_until
 from tests.support.web import Reply, free_port, moved, page
 
@@ -64,6 +64,16 @@ def test_assets_use_no_budget_and_need_a_place(project, web):
     project.crawl(seeds=web.url(), assets=1).refused("assets", "LARBIN_WARC_DIR")
     project.crawl(seeds=web.url(), assets=1, max_pages=1, LARBIN_SAVE_DIR="save").wait()
     assert [url for url, _ in saved(project.folder / "save")] == [web.url(), web.url("/a.png")]
+
+
+def test_a_kill_loses_no_asset(project, web):
+    urls = web.tree(40)
+    for n in range(1, 40):
+        web[f"site/{n}"] = web.routes[f"site/{n}"] + f"<img src=/{n}.png>"
+        web[f"/{n}.png"] = file(f"{n}.png")
+        urls.add(web.url(f"/{n}.png"))
+    killed_midway(project, web, assets=1, LARBIN_WARC_DIR="warc")
+    assert set(archived(project.folder / "warc")) == urls | {web.url("/robots.txt")}
 
 
 @pytest.mark.slow
