@@ -25,6 +25,8 @@ NOT_CHECKED = {
     Reason.SET_ASIDE,
     Reason.IGNORED,
     Reason.BLOCKED,
+    Reason.NEEDS_LOGIN,
+    Reason.FILTERED,
 }
 ANSWERED = {
     None,

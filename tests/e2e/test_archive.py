@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from urllib.request import urlopen
@@ -27,7 +28,7 @@ def file(name, body=None):
 def test_assets_redirects_and_requests_are_archived_without_secrets(project, web):
     needs = f"<link rel=stylesheet href={web.url('/s.css', 'cdn')}><img src=/old.png><img src=/denied.png>"
     needs += f"<iframe src={web.url('/embed', 'cdn')}></iframe><iframe src=inner></iframe>"
-    web["site/"] = moved("/stub", Set_Cookie="session=secret")
+    web["site/"] = moved("/stub", 301, Set_Cookie="session=secret")
     web["/stub"] = "<script>location = '/guide/'</script>"
     web["/guide/"], web["/guide/next"] = page("Guide", "next") + needs, page("Next") + needs
     web["/guide/inner"], web["/embed"] = (
@@ -48,7 +49,7 @@ def test_assets_redirects_and_requests_are_archived_without_secrets(project, web
     assert set(project.urls()) == pages
     assert {url for url, _ in saved(project.folder / "save")} == pages | assets
     assert len(files_in(project.folder / "mirror")) == len(pages | assets)
-    assert len({(hit.host, hit.path) for hit in web.hits}) == len(web.hits)
+    assert [asked for asked, times in Counter((h.host, h.path) for h in web.hits).items() if times > 1] == []
     responses, requests = archived(project.folder / "warc"), archived(project.folder / "warc", "request")
     assert set(responses) == set(requests) == pages | assets | others
     fields, head, _ = requests[web.url("/guide/next")]
