@@ -22,14 +22,15 @@ from tests.support.web import Reply, Web
 
 SITES, PAGES_EACH = 20, int(os.environ.get("PAGES_EACH", "50"))
 PEER = """
+from scrapy_playwright.page import PageMethod
 from spiders import Ordinary, Request
 
 class InBrowser(Ordinary):
     name = "in_browser"
 
     def request(self, url):
-        waiting = {"wait_until": "networkidle"}
-        return Request(url, meta={"playwright": True, "playwright_page_goto_kwargs": waiting})
+        until_content = PageMethod("wait_for_selector", "p", state="attached")
+        return Request(url, meta={"playwright": True, "playwright_page_methods": [until_content]})
 
     async def start(self):
         async for request in super().start():
@@ -70,6 +71,7 @@ def mixed():
     handler = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
     peer = TUNED_STOCK | {
         "SPIDER_MODULES": "peer",
+        "ROBOTSTXT_OBEY": False,  # Twisted does not resolve *.localhost to loopback
         "DOWNLOAD_HANDLERS": json.dumps({"http": handler}),
         "PLAYWRIGHT_LAUNCH_OPTIONS": json.dumps({"executable_path": find_chromium()}),
         "PLAYWRIGHT_ABORT_REQUEST": "peer.is_needless",

@@ -12,6 +12,7 @@ from larbinpack.crawl.reading import Reading
 from larbinpack.crawl.side_requests import SideRequests
 from larbinpack.errors import FetchError, PageTrouble, Reason
 from larbinpack.extract.document import Document
+from larbinpack.extract.walls import wall_in
 from larbinpack.job.tickets import Ticket
 from larbinpack.net.browser.browser import Browser, BrowserSettings, Rendered
 from larbinpack.net.browser.traffic import UNREACHABLE
@@ -113,6 +114,12 @@ class Renderer:
         fetched = await self._side_requests.fetch(link, request)
         if self._logins and fetched.status == 401 and self._session.covers(request.url, link.seed):
             raise PageTrouble(Reason.NEEDS_LOGIN)
+        if (
+            is_own
+            and fetched.status != 200
+            and (wall := wall_in(fetched.status, fetched.headers, fetched.body))
+        ):
+            raise PageTrouble(Reason.BLOCKED, wall)
         return fetched
 
     def _report(self, link: Link, rendered: Rendered) -> None:

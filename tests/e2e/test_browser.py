@@ -55,6 +55,8 @@ def built(tmp_path_factory):
 def test_the_recipe_for_rendering(project, web, cook, way):
     urls = apps.serve_small_app(web, 6)
     web["site/api/2"] = in_turn(Reply(status=500), web.routes["site/api/2"])
+    wall = Reply(status=403, headers={"Cf-Mitigated": "challenge"})
+    web["site/api/4"] = in_turn(wall, web.routes["site/api/4"])
     items = cook(
         RENDERING, way, lambda: "/api/3" in web.asked() and "chromium" in processes_in(project.folder)
     )
