@@ -66,7 +66,7 @@ class Renderer:
             return False  # it only forwards
         if not self._choice or "#" in link.url:
             return True
-        return self._choice.needs_browser(link.url, fetched.body, document.is_shell)
+        return self._choice.needs_browser(link.url, fetched.body, document)
 
     async def render(self, ticket: Ticket, fetched: Fetched, document: Document) -> tuple[Fetched, Document]:
         """The rendered page, or a redirect. Raises FetchError rather than give a page that is not whole."""

@@ -11,11 +11,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from larbinpack.extract.amount import amount_in
+from larbinpack.extract.document import Document
 from larbinpack.urls.parse import split
 
 PATIENCE = 3  # renderings in a row that add nothing, before a section is left alone
 LOOK_AGAIN_EVERY = 20  # doubtful pages of such a section
-MAX_SECTIONS = 50_000
+MAX_SECTIONS = 20_000
+_QUICK_TO_SEARCH = 16 << 10
 _MANY_PARAGRAPHS = 12
 _LITTLE_TEXT = 250  # characters, outside menus
 _LITTLE_TEXT_BESIDE_AN_APP = 1500
@@ -57,14 +59,15 @@ class _Section:
 class RenderChoice:
     def __init__(self) -> None:
         self._sections: dict[str, _Section] = {}
+        self._poorest: dict[tuple[str, int], tuple[int, int]] = {}
 
-    def needs_browser(self, url: str, body: bytes, is_shell: bool) -> bool:
-        if is_shell:
+    def needs_browser(self, url: str, body: bytes, document: Document) -> bool:
+        if document.is_shell:
             return True
-        section = self._sections.get(_section_of(url)) if self._sections else None
+        section = self._sections.get(name := _section_of(url))
         if section and section.has_gained and section.misses < PATIENCE:
             return has_scripts(body)
-        look = look_of(body)
+        look = self._look_at(name, body, len(document.hrefs))
         if look is Look.DOUBTFUL and section and not section.has_gained and section.misses >= PATIENCE:
             section.passed_over += 1
             return section.passed_over % LOOK_AGAIN_EVERY == 0
@@ -82,9 +85,23 @@ class RenderChoice:
             section.misses += 1
         return gained
 
+    def _look_at(self, section: str, body: bytes, links: int) -> Look:
+        """A template without its content is poorer than with it. So a large page is searched only if it
+        has fewer links, or as many and fewer bytes, than each whole page of its section and kind."""
+        if len(body) < _QUICK_TO_SEARCH:
+            return look_of(body)
+        kind, wealth = (section, links.bit_length()), (links, len(body))
+        if kind in self._poorest and wealth >= self._poorest[kind]:
+            return Look.WHOLE
+        if (look := look_of(body)) is Look.WHOLE:
+            if len(self._poorest) >= MAX_SECTIONS:
+                self._poorest.clear()
+            self._poorest[kind] = wealth
+        return look
+
 
 def look_of(body: bytes) -> Look:
-    """The cheapest tests come first: every page of the crawl passes here."""
+    """The cheapest tests come first."""
     if not has_scripts(body) or _has_many_paragraphs(body) or not (amount := amount_in(body)):
         return Look.WHOLE
     if amount.text < _LITTLE_TEXT_BESIDE_AN_APP and _has_empty_app(body):
