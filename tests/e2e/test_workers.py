@@ -63,7 +63,9 @@ def test_workers_join_leave_and_end_together(project, web, redis_server, spider)
         worker.wait()
     check(project, web, urls)
     assert len(web.asked()) == len(urls) and project.items("w2.jsonl")
-    assert "already finished" in start_workers(project, web, redis_server, 1, spider)[0].wait().log
+    start_workers(project, web, redis_server, 1, spider)[0].wait()
+    # A finished job is asked again only for the start requests that skip the dupefilter.
+    assert web.asked()[len(urls) :] == (["/"] if spider == "own" else [])
 
 
 def test_a_killed_worker_and_a_frozen_one(project, web, redis_server):
