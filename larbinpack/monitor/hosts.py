@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from larbinpack.frontier.clock import ClockState
+from larbinpack.frontier.clock import LONGEST_BACK_OFF, ClockState
 from larbinpack.frontier.queues import Frontier, Lane
 from larbinpack.frontier.shard import home_of
 from larbinpack.monitor.status import HOSTS_SHOWN, BlockedHost, BusyHost
@@ -76,8 +76,10 @@ def _waits_for_its_host(lane: str) -> bool:
 def _blocked(lane: str, clock: ClockState, at: float) -> BlockedHost:
     if clock.aside:
         reason = f"set aside: {printable(clock.aside)}"
+    elif clock.failing_since and at < clock.paused <= at + LONGEST_BACK_OFF:
+        reason = "backing off after failures"
     elif clock.paused > at:
-        reason = "backing off after failures" if clock.failing_since else "it asked for a pause (Retry-After)"
+        reason = "it asked for a pause (Retry-After)"
     else:
         reason = "robots.txt cannot be had"
     due = max(clock.paused, clock.rest)

@@ -89,6 +89,21 @@ def test_a_job_is_interrupted_resumed_and_looked_into(larbinpack, web, tmp_path)
     assert re.search(r"Pages +30 ", larbinpack("status", "--job", "job").stdout)
 
 
+def test_a_second_run_cannot_spoil_a_json_file(larbinpack, web, tmp_path):
+    (tmp_path / "pages.json").write_text("[{}]")
+    assert "use -O" in larbinpack("crawl", web.url(), "-o", "pages.json", code=1).stderr
+    assert (tmp_path / "pages.json").read_text() == "[{}]" and not web.hits
+
+
+def test_arguments_add_up_under_scrapy_crawl(project, web):
+    web.tree(7)
+    web.tree(1, "other")
+    seeds = [web.url(), web.url(host="other")]
+    arguments = [f"-aseeds={seeds[0]}", f"-aseeds={seeds[1]}", "-adeny=/2$", "-adeny=/3$"]
+    log = project.scrapy("crawl", "larbin", *arguments, "-o", "pages.jsonl").wait().log
+    assert set(project.urls()) == {*seeds, web.url("/1"), web.url("/4")} and "FEED_MODE" not in log
+
+
 def test_workers_need_no_project(larbinpack, web, tmp_path, redis_server):
     urls = web.tree(3) | web.tree(3, "other")
     seeds = [f"-aseeds={web.url()}", f"-aseeds={web.url(host='other')}"]

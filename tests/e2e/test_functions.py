@@ -9,6 +9,7 @@ import sys
 import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from itertools import islice
 
 import pytest
@@ -17,7 +18,8 @@ import larbinpack
 from larbinpack.api.functions import Arguments
 from larbinpack.monitor.status import is_marked_live
 from larbinpack.options import ARGUMENTS
-from tests.support.project import ENVIRONMENT, wait_until
+from tests.support.project import ENVIRONMENT, ROOT, wait_until
+from tests.support.servers import require
 from tests.support.web import page
 
 
@@ -149,6 +151,49 @@ def test_a_crawl_that_dies_does_not_look_finished(web, tmp_path, monkeypatch):
 
     with pytest.raises(larbinpack.JobError, match="ended with code 9"), ThreadPoolExecutor() as thread:
         thread.submit(asyncio.run, crawl()).result()
+
+
+@pytest.mark.slow
+def test_in_a_jupyter_kernel(web, tmp_path):
+    require(find_spec("ipykernel"), "ipykernel")
+    from jupyter_client.manager import start_new_kernel
+
+    web.tree(5)
+    manager, client = start_new_kernel(cwd=tmp_path)
+
+    def cell(code, on_output=lambda: None):
+        printed = []
+
+        def hear(message):
+            if message["msg_type"] == "stream":
+                printed.append(message["content"]["text"])
+                on_output()
+
+        reply = client.execute_interactive(code, timeout=60, output_hook=hear)["content"]
+        return reply.get("ename") or "".join(printed)
+
+    try:
+        assert cell(f"import larbinpack; url = {web.url()!r}") == ""
+        assert cell("print(len([page async for page in larbinpack.acrawl(url, delay=0)]))") == "5\n"
+        slowly = "for page in larbinpack.crawl(url, delay=30, job='job', settings={'ROBOTSTXT_OBEY': False}):"
+        assert cell(f"{slowly} print(page.url, flush=True)", manager.interrupt_kernel) == "KeyboardInterrupt"
+        assert not is_marked_live(tmp_path / "job")
+        assert cell("print(len(list(larbinpack.crawl(job='job', delay=0))))") in ("4\n", "5\n")
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+
+
+@pytest.mark.slow
+def test_a_type_checker_knows_the_functions(tmp_path):
+    (tmp_path / "use.py").write_text(
+        "import larbinpack\n"
+        "reveal_type(next(larbinpack.crawl('a.test', fields=['url'], delay=0.5, job='job')))\n"
+        "larbinpack.acrawl('a.test', delay='slow')\n"
+    )
+    command = [sys.executable, "-m", "mypy", str(tmp_path / "use.py")]
+    said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    assert "larbinpack.policy.page.Page" in said and 'Argument "delay"' in said and "Found 1 error" in said
 
 
 def test_every_argument_is_typed():

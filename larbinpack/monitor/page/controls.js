@@ -4,6 +4,7 @@ import { $, BLOCKED, count, counted, nextTry, ranked, table, write } from "./dra
 import { explain, get, post } from "./server.js";
 
 const [FIRST_LISTED, MOST_LISTED] = [20, 5000];
+const AFTER_THE_END = "The crawl has ended. For a job, use larbinpack export --state failed, and larbinpack retry.";
 const reasons = new Map();
 let latest;
 
@@ -27,7 +28,8 @@ async function tell(output, work) {
   try {
     Object.assign(output, { value: await work(), className: "" });
   } catch (error) {
-    Object.assign(output, { className: "bad", value: explain(error) });
+    const isOver = latest.state === "ended";
+    Object.assign(output, { className: "bad", value: isOver ? AFTER_THE_END : explain(error) });
   }
 }
 
