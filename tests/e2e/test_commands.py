@@ -14,7 +14,7 @@ from tests.support.project import wait_until
 from tests.support.web import Reply, moved, page
 
 
-@pytest.fixture(params=["local", "redis"])
+@pytest.fixture(params=["local", pytest.param("redis", marks=pytest.mark.slow)])
 def job(request):
     """The settings that name a job."""
     return {"JOBDIR": "job"} if request.param == "local" else request.getfixturevalue("redis_server").settings
@@ -128,6 +128,7 @@ def test_add_and_status_on_a_job_that_runs_is_killed_and_resumes(project, web):
     assert [run["state"] for run in status["runs"]] == ["lost", "ended"]
 
 
+@pytest.mark.slow
 def test_mistakes_get_one_line(project, web, redis_server):
     web["/"] = page("home")
     project.crawl(seeds=web.url(), JOBDIR="job").wait()
@@ -154,15 +155,18 @@ def test_mistakes_get_one_line(project, web, redis_server):
     assert "hush" not in run.log
 
 
+@pytest.mark.slow
 def test_help(project):
     options = {"status": "--json", "add": "--force", "why": "robots.txt", "workers": "pages-1.jsonl"}
-    options |= {"clear": "afresh", "replay": "-o"}
+    options |= {"clear": "afresh", "replay": "-o", "export": "--state", "retry": "--reason", "deny": "--undo"}
+    options |= {"crawl": "--delay", "pause": "restarts", "resume": "--job"}
     overview = larbin(project)
     for name, words in options.items():
         text = larbin(project, name, "--help")
         assert f"    {name} " in overview and f"usage: scrapy larbin {name}" in text and words in text
 
 
+@pytest.mark.slow
 def test_workers_stop_on_ctrl_c_resume_and_are_cleared(project, web, redis_server):
     urls = set().union(*(web.tree(6, host=f"h{n}") for n in range(24)))
     project.write("seeds.txt", "\n".join(web.url(host=f"h{n}") for n in range(24)))
@@ -190,6 +194,7 @@ def test_workers_stop_on_ctrl_c_resume_and_are_cleared(project, web, redis_serve
     project.scrapy("larbin", "clear", **job).refused("no job named")
 
 
+@pytest.mark.slow
 def test_a_worker_that_fails_shows_in_the_exit_code(project, web, redis_server):
     own_feed = 'name = "own"; custom_settings = {"FEEDS": {"own.jsonl": {"format": "jsonl"}}}'
     project.write("project_spiders.py", OWN_SPIDER.replace('name = "own"', own_feed))

@@ -75,6 +75,7 @@ def test_a_reader_that_has_had_enough_ends_the_crawl(web, tmp_path):
     assert "Traceback" not in said and "Exception ignored" not in said and len(said.splitlines()) < 15, said
 
 
+@pytest.mark.slow
 def test_a_job_is_interrupted_resumed_and_looked_into(larbinpack, web, tmp_path):
     urls = web.tree(30)
     arguments = ["crawl", web.url(), "--job", "job", "-o", "pages.json"]
@@ -104,6 +105,7 @@ def test_arguments_add_up_under_scrapy_crawl(project, web):
     assert set(project.urls()) == {*seeds, web.url("/1"), web.url("/4")} and "FEED_MODE" not in log
 
 
+@pytest.mark.slow
 def test_workers_need_no_project(larbinpack, web, tmp_path, redis_server):
     urls = web.tree(3) | web.tree(3, "other")
     seeds = [f"-aseeds={web.url()}", f"-aseeds={web.url(host='other')}"]
@@ -111,6 +113,7 @@ def test_workers_need_no_project(larbinpack, web, tmp_path, redis_server):
     assert set(urls_in((tmp_path / "pages-1.jsonl").read_text())) == urls
 
 
+@pytest.mark.slow
 def test_mistakes_get_one_line(larbinpack, web):
     for arguments, words in [
         ([], "name a URL"),

@@ -58,7 +58,7 @@ def test_what_goes_wrong_is_raised(web):
         next(larbinpack.crawl([web.url(), web.url("/other")], delay=0))
 
 
-@pytest.mark.parametrize("store", ["local", "redis"])
+@pytest.mark.parametrize("store", ["local", pytest.param("redis", marks=pytest.mark.slow)])
 def test_a_page_is_done_once_the_next_is_asked_for(web, tmp_path, request, store):
     urls = web.tree(60)
     job = tmp_path / "job" if store == "local" else request.getfixturevalue("redis_server").url
@@ -77,6 +77,7 @@ def test_the_crawl_waits_for_a_slow_consumer(web):
     assert {first.url, *(each.url for each in pages)} == urls
 
 
+@pytest.mark.slow
 def test_both_work_again_and_again_in_silence_and_leave_nothing(web, tmp_path):
     web.tree(40)
     text = """
@@ -122,6 +123,7 @@ def test_both_work_again_and_again_in_silence_and_leave_nothing(web, tmp_path):
     assert (done.stdout, done.stderr, done.returncode) == ("", "", 7)
 
 
+@pytest.mark.slow
 def test_the_crawl_stops_when_its_caller_is_killed(web, tmp_path):
     urls, job = web.tree(10), tmp_path / "job"
     text = """

@@ -10,10 +10,10 @@ import pytest
 
 from tests.e2e.test_commands import check_answers, larbin
 from tests.support.project import wait_until
-from tests.support.web import Reply, moved, page
+from tests.support.web import HANG_UP, Reply, moved, page
 
 
-@pytest.fixture(params=["local", "redis"])
+@pytest.fixture(params=["local", pytest.param("redis", marks=pytest.mark.slow)])
 def job(request):
     return {"JOBDIR": "job"} if request.param == "local" else request.getfixturevalue("redis_server").settings
 
@@ -126,6 +126,20 @@ def test_a_denial_holds_at_once_and_lasts_until_it_is_undone(project, web, job):
     assert len(project.urls()) == len(set(project.urls())) == 47
 
 
+@pytest.mark.slow
+def test_a_bare_name_that_answers_later_is_no_longer_a_failure(project, web):
+    seed = f"site.localhost:{web.port}"
+    web.otherwise = Reply(status=HANG_UP)
+    project.crawl(seeds=seed, JOBDIR="job", RETRY_TIMES=0).wait(code=1)
+    assert len(urls(project, "failed", JOBDIR="job")) == 1
+    web.otherwise = Reply(status=404)
+    web["/"] = page("home")
+    assert "Queued 1 " in larbin(project, "retry", JOBDIR="job")
+    project.crawl(JOBDIR="job").wait()
+    assert project.urls() == [web.url()] and urls(project, "failed", JOBDIR="job") == []
+
+
+@pytest.mark.slow
 def test_mistakes_get_one_line_and_cost_nothing(project, web):
     web.tree(2)
     project.crawl(seeds=web.url(), JOBDIR="job").wait()

@@ -119,6 +119,7 @@ def browser():
         yield opened
 
 
+@pytest.mark.slow
 def test_the_page_shows_the_crawl_and_steers_it(project, web, browser):
     project.write("project_spiders.py", COUNTING_SPIDER)
     server = Server.of(project, "counting", seeds=rough_site(web))
@@ -208,6 +209,7 @@ def test_a_failing_crawl_is_mended_on_a_phone_with_the_keyboard(project, web, br
     browser.narrow_to(0)
 
 
+@pytest.mark.slow
 def test_the_page_follows_a_job_across_a_restart_to_its_end(project, web, browser):
     web.tree(12)
     job = {"JOBDIR": "job", "LARBIN_STATUS_PORT": free_port(), "seeds": web.url()}
