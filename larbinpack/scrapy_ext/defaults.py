@@ -153,7 +153,9 @@ def _replace_robots(settings: BaseSettings) -> None:
     theirs = _listed(settings, name, STOCK_ROBOTS)
     if all(load_object(key) is stock and order is not None for key, order in theirs.items()):
         _add(settings, name, "larbinpack.RobotsMiddleware", next(filter(None, theirs.values()), 100))
-        settings.set_in_component_priority_dict(name, stock, None)
+        # By its path too: before 2.15, a class does not cancel the path that the base setting has.
+        for key in {*theirs, STOCK_ROBOTS}:
+            settings[name].set(key, None, "cmdline")
 
 
 def _replace_stock(settings: BaseSettings, name: str, ours: dict[str, str]) -> None:

@@ -34,6 +34,7 @@ from larbinpack.scrapy_ext.unstorable import Unstorable, current_work
 from larbinpack.urls.parse import host_of, split
 
 MOST_PRIORITY = 1 << 50
+SEEN_LATELY = 30_000  # most seen links are in menus, and these need no key
 
 
 class FourQueueScheduler(BaseScheduler):
@@ -52,6 +53,7 @@ class FourQueueScheduler(BaseScheduler):
         self._tests_seen = type(self.df).request_seen is BitTableDupeFilter.request_seen
         self._starts, self._unstorable = StartKeys(self._run), Unstorable(self._run)
         self._taken: list[Request] | None = None  # during a call of a subclass's next_request
+        self._seen_lately: set[str] = set()
         self._restarts: set[asyncio.Task[None]] = set()
         self._context = copy_context()
 
@@ -67,7 +69,7 @@ class FourQueueScheduler(BaseScheduler):
             self.next_request = partial(self._ask_subclass, self.next_request)  # type: ignore[method-assign]
         if run.store.durable and not run.store.shared:
             run.tables.before_commit.append(SpiderState(run, spider).save)
-        run.queue.on_reset.append(self._start_again)
+        run.queue.on_reset += [self._seen_lately.clear, self._start_again]
         crawler.signals.connect(self._opened, signals.spider_opened)
         crawler.signals.connect(self._stay_open, signals.spider_idle)
         collector.slow_down()
@@ -125,7 +127,13 @@ class FourQueueScheduler(BaseScheduler):
         return run.queue.offer(Offer(lane, key, record, priority, urgent))
 
     def _has_seen(self, url: str) -> bool:
-        return self._run.queue.has_seen(host_of(split(url + "/")[0]), self._run.keys.of_url(url))
+        if url in self._seen_lately:
+            return True
+        if is_seen := self._run.queue.has_seen(host_of(split(url + "/")[0]), self._run.keys.of_url(url)):
+            if len(self._seen_lately) >= SEEN_LATELY:
+                self._seen_lately.clear()
+            self._seen_lately.add(url)
+        return is_seen
 
     def _comes_back(self, request: Request) -> bool:
         """Whether a redirect leads into its own chain, as a page does that sets a cookie first."""

@@ -25,8 +25,11 @@ _is_in_start: ContextVar[bool] = ContextVar("is_in_start", default=False)
 
 
 def check_start(spider: Spider) -> None:
-    is_ignored = hasattr(spider, "start_requests") and not hasattr(Spider, "start_requests")
-    if is_ignored and not is_the_projects(spider.start):
+    method = getattr(spider, "start_requests", None)
+    if not method or hasattr(Spider, "start_requests") or is_the_projects(spider.start):
+        return
+    # A spider of scrapy-redis also reads its key whenever it is idle.
+    if not getattr(method, "__module__", "").startswith("scrapy_redis."):
         raise JobError(
             f"this Scrapy never calls {type(spider).__name__}.start_requests:"
             " rename it to 'async def start(self)'"

@@ -63,6 +63,7 @@ def test_both_ways_give_the_same_requests_items_and_stats(project, web):
     project.configure(IDLE_COMPONENTS)
     requests, items, stats = crawl(project, web, "direct.jsonl")
     assert len(items) == 4 and stats["downloader/request_count"] == str(len(requests))
+    assert [path for _, path, _ in requests].count("/robots.txt") == 1
     assert not (project.folder / "seen.txt").exists()
     project.configure(IDLE_COMPONENTS + ALL_OF_THEM)
     assert crawl(project, web, "watched.jsonl") == (requests, items, stats)

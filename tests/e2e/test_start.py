@@ -95,3 +95,11 @@ def test_the_line_for_scrapy_list_and_scrapyd(project, web):
     urls = web.tree(2)
     project.scrapy("crawl", "larbin", f"-aseeds={web.url()}", "-a_job=1f", "-opages.jsonl").wait()
     assert set(project.urls()) == urls
+
+
+def test_without_turbohtml_only_what_needs_it_is_refused(project, web):
+    project.configure("import sys\nsys.modules['turbohtml'] = None")
+    project.crawl(seeds=web.url(), fields="url,markdown").refused("need turbohtml")
+    urls = web.tree(2)
+    project.crawl(seeds=web.url(), JOBDIR="job").wait()
+    assert set(project.urls()) == urls
