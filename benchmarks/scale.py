@@ -16,7 +16,7 @@ from larbinpack.urls.key import hash128
 
 
 def many_hosts():
-    for count in (25_000, 100_000):
+    for count in (10_000, 40_000):
         with Lab(hosts=count, seeds=count, pages=1, kilobytes=0, latency=0.01) as lab:
             result = lab.crawl(scope="site", JOBDIR="job")
             print(f"{count:,} tiny hosts: {result}, longest pause {result.longest_pause:.0f} ms", flush=True)
@@ -47,10 +47,10 @@ def fill(job, start, stop, hosts):
     store.close()
 
 
-def long_queue(millions="5,50"):
+def long_queue(millions="5"):
     with Lab(hosts=500, seeds=500, pages=1 << 40) as lab:
         queued, job = 0, lab.folder / "job"
-        for count in (int(part) * 1_000_000 for part in millions.split(",")):
+        for count in (round(float(part) * 10) * 100_000 for part in millions.split(",")):
             if not (child := os.fork()):  # a crawl would inherit this process's peak memory
                 fill(job, queued + count, 2 * count, 500)
                 os._exit(0)
@@ -64,6 +64,10 @@ def long_queue(millions="5,50"):
                 f" {each:.2f} ms a page, {more.megabytes:.0f} MB, longest pause {more.longest_pause:.0f} ms",
                 flush=True,
             )
+            export = lab.run(
+                sys.executable, "-m", "larbinpack", "export", "--job=job", "--state=queued", "-Oq.csv"
+            ).wait()
+            print(f"... exported in {export.wall:.1f} s, with {export.megabytes:.0f} MB", flush=True)
 
 
 isolate()
