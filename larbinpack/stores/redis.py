@@ -35,6 +35,7 @@ from scrapy.settings import BaseSettings
 from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import Entry, Offer, Queue, Saved, home_of
+from larbinpack.stores import tables
 from larbinpack.stores.base import (
     FORMAT,
     Args,
@@ -66,6 +67,10 @@ from larbinpack.urls.parse import domain_of
 SHARDS = 64  # unless the job was made with another number
 FEWEST_BUCKETS = 16  # tags over which to spread what belongs to no shard
 SHARD_COUNT = Value[int]("shards")
+# These have a row for each URL. The others are often read whole, which must not cost more with more shards.
+LARGE_TABLES = {
+    table.name for table in (tables.HISTORY, tables.INHERITED, tables.LINKS, tables.SKETCHES, tables.BANDS)
+}
 MAIL_BYTES = 2 << 20  # read from one inbox at a time
 
 
@@ -209,8 +214,7 @@ class RedisStore(Store):
     # What belongs to no shard
 
     def _buckets(self, table: str) -> int:
-        # The number of shards is itself a note about the job.
-        return FEWEST_BUCKETS if table == JOB.name else max(FEWEST_BUCKETS, self.shards // 4)
+        return max(FEWEST_BUCKETS, self.shards // 4) if table in LARGE_TABLES else FEWEST_BUCKETS
 
     def _bucket(self, table: str, key: str) -> str:
         return self.key(f"notes{crc32(key.encode()) % self._buckets(table)}", table)

@@ -85,9 +85,9 @@ def test_leases_that_redis_forgot_are_waited_out(join, redis_server):
 def test_the_number_of_shards_is_fixed_when_the_job_is_made(join, redis_server):
     rival = RedisStore(Settings(redis_server.settings), "job", "larbin")
     store, _ = join(1000)
-    store.commit(Batch(notes={"t": {str(n): b"1" for n in range(500)}}))
+    store.commit(Batch(notes={"urls": {str(n): b"1" for n in range(500)}}))
     rival.prepare()
-    assert rival.shards == join()[0].shards == 1000 and len(dict(rival.notes("t"))) == 500
+    assert rival.shards == join()[0].shards == 1000 and len(dict(rival.notes("urls"))) == 500
     assert len({store.shard_of(f"h{n}.localhost") for n in range(500)}) > 300
     with pytest.raises(JobError, match="made with 1000 shards, not 64"):
         join(64)
