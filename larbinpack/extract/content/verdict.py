@@ -56,6 +56,8 @@ class Verdict:
             self.kept[heading] = True
             if outline.texts[heading] in title:
                 self.headline = heading
+        if heading is None:
+            self._keep_lesser_title(title)
         if self._widen():
             self.headline = None
         self._keep_product_grid(tree)
@@ -76,6 +78,14 @@ class Verdict:
             if name.startswith("h1 ") and (link_shares[n] < _LINK_SHARE or title.startswith(texts[n]))
         ]
         return max(headings, key=lambda n: (bool(self.kept[n]), texts[n] in title, n), default=None)
+
+    def _keep_lesser_title(self, title: str) -> None:
+        """A chapter of a book may have its title in a lower heading."""
+        words = title.split()
+        for n, (name, text) in enumerate(zip(self._names, self._outline.texts, strict=True)):
+            if name.startswith(_HEADINGS) and text.split() == words:
+                self.kept[n] = True
+                return
 
     def _widen(self) -> bool:
         """Take in whole regions of the kinds of page where most text is content. Tell if this is one."""

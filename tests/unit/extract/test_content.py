@@ -122,6 +122,11 @@ def test_a_page_that_is_only_menus_keeps_them():
     assert Content(f"<nav>{LINKS}</nav>" * 3, URL).text.count("MENU") == 9
 
 
+def test_a_title_in_a_lower_heading_is_kept():
+    html = NEWS.replace(" - The Gazette", "").replace("h1", "h2").replace("</h2>", f"</h2><ul>{TEASERS}</ul>")
+    assert Content(html, URL).text.startswith("Harbour to reopen\n\n")
+
+
 def test_a_manual_keeps_its_short_sections():
     sections = "".join(
         f"<section id={name}><h2>KEPT {name}<a href=#{name}>¶</a></h2>"
