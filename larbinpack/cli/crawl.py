@@ -6,6 +6,7 @@ import argparse
 import logging
 import sys
 import warnings
+from pathlib import Path
 
 from scrapy.crawler import AsyncCrawlerProcess
 from scrapy.exceptions import ScrapyDeprecationWarning
@@ -17,7 +18,9 @@ from larbinpack.cli.flags import add_flags, arguments_in, checked
 from larbinpack.cli.running import add_output_arguments, ensure_addon, run_to_end, set_feeds, spider_named
 from larbinpack.errors import JobError
 from larbinpack.options import number
+from larbinpack.stores.sqlite import FILE_NAME
 
+OTHER_SOURCES = ("LARBIN_SEEDS", "LARBIN_KEEP_OPEN", "LARBIN_SINCE")  # of URLs
 QUIET = {
     "LOG_LEVEL": "WARNING",
     "LOG_LEVELS": {"scrapy": "WARNING"},
@@ -52,9 +55,12 @@ def run(command: Command, opts: argparse.Namespace) -> None:
     opts.seeds = [*opts.urls, *(opts.seeds or ())]
     arguments = arguments_in(opts)
     settings.setdict(settings_for(opts.job, opts.delay, opts.depth), "cmdline")
-    sources = ("JOBDIR", "REDIS_URL", "LARBIN_FRONTIER", "LARBIN_SEEDS", "LARBIN_KEEP_OPEN", "LARBIN_SINCE")
-    if not (opts.seeds or opts.since or any(settings[name] for name in sources)):
-        raise JobError(f"name a URL to crawl, or a file of them; see {command.program} crawl --help")
+    is_shared = settings["LARBIN_FRONTIER"] == "redis"
+    if not (opts.seeds or opts.since or is_shared or any(settings[name] for name in OTHER_SOURCES)):
+        if not (jobdir := settings["JOBDIR"]):
+            raise JobError(f"name a URL to crawl, or a file of them; see {command.program} crawl --help")
+        if not Path(jobdir, FILE_NAME).exists():
+            raise JobError(f"{jobdir} holds no job to go on with: name a URL to start one")
     if opts.depth == 0:
         arguments["scope"] = "seeds"
     set_feeds(settings, opts.output, opts.overwrite_output)

@@ -117,6 +117,7 @@ def test_workers_need_no_project(larbinpack, web, tmp_path, redis_server):
 def test_mistakes_get_one_line(larbinpack, web):
     for arguments, words in [
         ([], "name a URL"),
+        (["--job", "typo"], "typo holds no job"),
         ([web.url(), "--scope", "world"], "--scope is wrong: 'world' is not one of"),
         ([web.url(), "--deny", "a", "--deny", "("], "--deny is wrong: not a regular expression"),
         ([web.url(), "--header", "hush"], "--header is wrong"),
