@@ -12,11 +12,12 @@ from collections import deque
 from typing import Self
 
 SMALL = 512 << 10
+AT_ONCE = 8  # so many of the largest bodies may be under way, though together they pass the limit
 
 
 class Budget:
     def __init__(self, limit: int) -> None:
-        self.small, self.large = Account(limit // 8), Account(limit - limit // 8)
+        self.small, self.large = Account(limit // 3), Account(limit - limit // 3)
 
     def share(self) -> Share:
         """For ``Request.share``. Use it in a ``with`` block that lasts until the page has been handled."""
@@ -73,7 +74,7 @@ class Share:
         """Wait for room. What the share held before is given up."""
         self.keep(0)
         account = self._budget.account_for(size)
-        size = min(size, account.limit // 4)  # one body of unknown size must not take all
+        size = min(size, account.limit // AT_ONCE)
         await account.take(size)
         self._account, self.size = account, size
 

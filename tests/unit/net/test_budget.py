@@ -26,14 +26,14 @@ async def test_large_pages_wait_for_room_and_small_ones_pass_them(answer):
             pages.append(len((await net.fetch(url, share=share, needs_new_connection=True)).body))
             await go_on.wait()
 
-    async with Net(budget=10 * MB, timeout=2) as net:
+    async with Net(budget=24 * MB, timeout=2) as net:
         large, small = await net.serve(answer), await net.serve(sized(b"hi"))
         visits = asyncio.gather(*(visit(large) for _ in range(10)))
         await asyncio.sleep(2.2)  # longer than the timeout
         with net.client.budget.share() as share:
             assert await net.outcome(small, share=share) == b"hi"
-        await net.until(lambda: len(pages) >= 4)
-        assert len(pages) == 4
+        await net.until(lambda: len(pages) >= 8)
+        assert len(pages) == 8
         go_on.set()
         await visits
         assert pages == [len(PAGE)] * 10 and net.client.budget.large.held == 0
@@ -41,7 +41,7 @@ async def test_large_pages_wait_for_room_and_small_ones_pass_them(answer):
 
 @on_loop
 async def test_small_pages_wait_too_while_many_are_unhandled():
-    async with Net(budget=8 * MB) as net:
+    async with Net(budget=3 * MB) as net:
         url = await net.serve(*[sized(bytes(250_000))] * 5)
         shares = [net.client.budget.share() for _ in range(5)]
         for share in shares[:4]:
@@ -54,13 +54,13 @@ async def test_small_pages_wait_too_while_many_are_unhandled():
 
 @given(st.lists(st.tuples(st.lists(st.integers(0, 200), max_size=3), st.none() | st.integers(0, 9))))
 def test_everyone_gets_a_turn_within_the_limit_whoever_is_cancelled(plans):
-    budget = Budget(800)
+    budget = Budget(600)
 
     async def use(sizes):
         with budget.share() as share:
             for size in sizes:
                 await share.reserve(size)
-                assert share.size == min(size, 25) and budget.small.held <= 100
+                assert share.size == min(size, 25) and budget.small.held <= 200
                 await asyncio.sleep(0)
 
     async def main():
