@@ -166,6 +166,13 @@ def test_secrets_stay_out_of_audits_headers_and_stores(project, web):
     site.check_that_nothing_leaked()
 
 
+def test_a_login_stays_out_of_scrapys_cache_and_survives_its_cookie_middleware(project, web):
+    site = Members(web, project, 3)
+    project.crawl(seeds=web.url(), cookies="cookies.txt", HTTPCACHE_ENABLED=True, COOKIES_ENABLED=True).wait()
+    assert set(project.urls()) == site.urls
+    site.check_that_nothing_leaked()
+
+
 @pytest.mark.parametrize("answer", [moved("/enter?a=1"), Reply(FORM)], ids=["redirect", "in place"])
 def test_an_ended_session_stops_the_crawl_and_loses_nothing(project, web, answer):
     site = Members(web, project, 30)
