@@ -319,7 +319,7 @@ class Run:
             supervisor.fail(error)
         if supervisor.failure and self.store.durable:
             logger.error(
-                "Stopped: %s. Nothing is lost; mend that and run the same command again.", supervisor.failure
+                "Stopped: %s. Nothing is lost; fix that and run the same command again.", supervisor.failure
             )
 
     async def close(self) -> None:
