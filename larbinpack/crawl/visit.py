@@ -44,6 +44,8 @@ from larbinpack.urls.reach import Reach
 if TYPE_CHECKING:
     from larbinpack.crawl.rendering import Renderer
 
+# An item takes five times its body's memory until it is written, so only a few are made in one turn.
+WRITING_SECONDS_PER_BYTE = 1e-8
 LONGEST_REFRESH = 5  # a meta refresh that waits longer leaves a page that is meant to be read
 
 
@@ -182,7 +184,7 @@ class Visitor:
             self.assets.store_unwritten(fetched, link)
         if moved or link.again:
             return moved or Done(Record(status=fetched.status))
-        await self.slices.next_turn()
+        await self.slices.next_turn(len(fetched.body) * WRITING_SECONDS_PER_BYTE)
         return await self.writing.write(ticket, link, fetched, document, body_digest, earlier)
 
     async def _refreshed(

@@ -9,6 +9,8 @@ from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
 
 from larbinpack.policy.page import Page
 
+PIECE = 1 << 13
+
 
 def as_text(cell: Any) -> Any:
     """Keep a spreadsheet from running a cell as a formula."""
@@ -23,11 +25,21 @@ class JsonLinesExporter(JsonLinesItemExporter):
     def export_item(self, item: Any) -> None:
         if type(item) is Page and self.encoding == "utf-8" and not self.fields_to_export:
             try:
-                self.file.write(orjson.dumps(item, option=orjson.OPT_APPEND_NEWLINE))
+                self.file.write(orjson.dumps(_with_long_texts_encoded(item), option=orjson.OPT_APPEND_NEWLINE))
                 return
             except orjson.JSONEncodeError:
                 pass  # a hook has added something that only Scrapy's encoder knows
         super().export_item(item)
+
+
+def _with_long_texts_encoded(page: Page) -> dict[str, Any]:
+    """Given a whole text, orjson takes room for eight times its size, and leaves a UTF-8 copy in it."""
+    fields = dict(page)
+    for name, text in page.items():
+        if type(text) is str and len(text) > 8 * PIECE:
+            pieces = [orjson.dumps(text[at : at + PIECE])[1:-1] for at in range(0, len(text), PIECE)]
+            fields[name] = orjson.Fragment(b"".join([b'"', *pieces, b'"']))
+    return fields
 
 
 class CsvExporter(CsvItemExporter):
