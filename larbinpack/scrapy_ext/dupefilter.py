@@ -8,6 +8,7 @@ from typing import Self
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import BaseDupeFilter
+from scrapy.utils.request import referer_str
 
 from larbinpack.scrapy_ext.project import project_of
 
@@ -30,9 +31,10 @@ class BitTableDupeFilter(BaseDupeFilter):
         return shard is not None and not shard.urls.add(self._project.key_of(request))
 
     def log(self, request: Request, spider: Spider) -> None:
-        self._run.supervisor.counts["dupefilter/filtered"] += 1
+        self._run.supervisor.stats.inc_value("dupefilter/filtered")
         if self._debug:
-            logger.debug("Filtered duplicate request: %s", request, extra={"spider": spider})
+            about = (request, referer_str(request))
+            logger.debug("Filtered duplicate request: %s (referer: %s)", *about, extra={"spider": spider})
 
     def close(self, reason: str) -> None:
         self._run.committer.publish_stats()

@@ -88,7 +88,7 @@ class Extras(Base):
     custom_settings = {"ITEM_PIPELINES": {"scrapy.pipelines.files.FilesPipeline": 1}, "FILES_STORE": "files"}
 
     async def parse(self, response):
-        inner = await scrapy.Request(self.url("/echo?awaited"))
+        inner = await self.crawler.engine.download_async(scrapy.Request(self.url("/echo?awaited")))
         yield {"awaited": inner.text, "ip": str(inner.ip_address), "type": type(inner).__name__}
         yield response.follow("/echo?late", self.echo, meta={"delay": 1})
         yield response.follow("/echo?slot", self.echo, meta={"download_slot": "own slot"})
