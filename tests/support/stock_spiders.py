@@ -94,7 +94,9 @@ class Extras(Base):
         yield response.follow("/echo?slot", self.echo, meta={"download_slot": "own slot"})
         yield scrapy.Request("http://far.invalid/echo", self.echo, meta={"proxy": f"127.0.0.1:{self.port}"})
         yield scrapy.Request("data:,hello", self.echo)
-        yield scrapy.Request(self.url("/echo?user").replace("//", "//me:pw@"), self.echo)
+        takes_passwords = "UriUserInfo" in str(self.settings.getdict("DOWNLOADER_MIDDLEWARES_BASE"))
+        user = "me:pw@" if takes_passwords else ""
+        yield scrapy.Request(self.url("/echo?user").replace("//", f"//{user}"), self.echo)
         yield {"file_urls": [self.url("/1"), self.url("/2")]}
 
 
