@@ -105,8 +105,8 @@ class Monitor:
         self._earlier.append((at, counts))
         errors = {reason: n for reason in Reason if (n := counts[f"larbin/error/{reason}"])}
         duplicates = errors.pop(Reason.DUPLICATE, 0)
-        shards, hosts = list(frontier.shards.values()), survey(frontier, at)
-        lengths = self._left or [sum(shard.lengths[queue] for shard in shards) for queue in Queue]
+        hosts, by_shard = survey(frontier, at), [shard.lengths for shard in frontier.shards.values()]
+        lengths = self._left or list(map(sum, zip([0 for _ in Queue], *by_shard, strict=True)))
         verdict = self._verdict()
         done, seconds_left = self._toward_limit(counts, at)
         # The hook is the project's code, and may be slow.
