@@ -2,6 +2,7 @@
 
 import json
 import signal
+import threading
 import time
 
 import pytest
@@ -55,9 +56,14 @@ def check(project, web, urls):
 def test_workers_join_leave_and_end_together(project, web, redis_server, spider):
     project.write("project_spiders.py", SPIDERS)
     urls = linked_sites(web, 25)
+    has_joined = threading.Event()  # or a slow machine ends the crawl before the third worker is up
+    for route in (f"{host}/7" for host in HOSTS):
+        web[route] = lambda hit, html=web.routes[route]: has_joined.wait(40) and html
     workers = start_workers(project, web, redis_server, 2, spider)
     wait_until(lambda: len(web.hits) > 60)
     workers += start_workers(project, web, redis_server, 1, spider, first=2)
+    wait_until(lambda: "this one's share" in workers[2].log)
+    has_joined.set()
     workers[0].process.send_signal(signal.SIGINT)
     for worker in workers:
         worker.wait()
