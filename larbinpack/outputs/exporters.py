@@ -25,7 +25,9 @@ class JsonLinesExporter(JsonLinesItemExporter):
     def export_item(self, item: Any) -> None:
         if type(item) is Page and self.encoding == "utf-8" and not self.fields_to_export:
             try:
-                self.file.write(orjson.dumps(_with_long_texts_encoded(item), option=orjson.OPT_APPEND_NEWLINE))
+                self.file.write(
+                    orjson.dumps(_with_long_texts_encoded(item), option=orjson.OPT_APPEND_NEWLINE)
+                )
                 return
             except orjson.JSONEncodeError:
                 pass  # a hook has added something that only Scrapy's encoder knows
