@@ -108,5 +108,4 @@ SEED_COUNT = Value[int]("seed_count")
 FEEDS = Value[Any]("feeds")
 START_ROUND = Value[tuple[int, bool]]("start_round")  # of a spider's start(), and whether it is finished
 SPIDER_STATE = Value[str]("spider.state")  # a pickle, in base64
-PAUSED = Value[list[str]]("paused")  # the workers that were there when the crawl was paused
 IS_PAUSED = Value[bool]("is paused")
