@@ -76,7 +76,8 @@ def names_redis(settings: Settings) -> bool:
     if is_chosen:
         return (settings.getpriority("LARBIN_FRONTIER") or 0) >= jobdir
     return any(
-        settings[name] and (settings.getpriority(name) or 0) > jobdir for name in ("REDIS_URL", "REDIS_HOST")
+        settings[name] and (settings.getpriority(name) or 0) > jobdir
+        for name in ("REDIS_URL", "REDIS_HOST", "REDIS_SENTINELS", "REDIS_STARTUP_NODES")
     )
 
 
