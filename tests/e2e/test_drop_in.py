@@ -7,9 +7,15 @@ import subprocess
 import sys
 
 import pytest
+import scrapy
 
 from tests.support.project import ENVIRONMENT, ROOT
 from tests.support.web import HANG_UP, Reply, moved, page
+
+WITH_AIOHTTP = pytest.mark.skipif(
+    scrapy.version_info < (2, 19),
+    reason="without a reactor, it downloads with httpx, which knows no *.localhost",
+)
 
 
 def echo(hit):
@@ -46,7 +52,7 @@ def items_of(project, web, spider, *, addon, **settings):
         ("tree", 22, {}),
         ("tree", 22, {"JOBDIR": "job"}),
         ("tree", 22, {"AUTOTHROTTLE_ENABLED": True, "AUTOTHROTTLE_START_DELAY": 0.1}),
-        ("tree", 22, {"TWISTED_REACTOR_ENABLED": False}),
+        pytest.param("tree", 22, {"TWISTED_REACTOR_ENABLED": False}, marks=WITH_AIOHTTP),
         ("rules", 7, {}),
         ("sitemap", 1, {}),
         ("login", 3, {}),
