@@ -1,7 +1,7 @@
 """Read costly bodies in other processes, where they can be timed, capped and killed.
 
-Each process has a thread that waits on its pipes, which works on every platform and event loop.
-Both start when a call finds no other idle.
+A thread waits on the pipes of each busy process, which works on every platform and event loop.
+One process serves until a call has had to wait for it. From then on, a call that finds none idle starts one.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any, TypeVar
 
 from larbinpack.errors import FetchError, JobError, Reason
@@ -27,6 +27,7 @@ from larbinpack.extract.reader import READY, Ending, send
 # What one call may use, and how much more for each megabyte that it is given.
 SECONDS, SECONDS_PER_MB = 10.0, 2.0
 MEGABYTES, MEGABYTES_PER_MB = 512, 32
+_PATIENCE = 1.0  # seconds that a call waits for the first process: most crawls never need a second
 _LARGEST_DEFAULT_SIZE = 8  # one crawl cannot feed more
 # Unlike multiprocessing, this imports neither the user's __main__ nor Scrapy.
 _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from larbinpack.extract.reader import main; main()"
@@ -53,7 +54,9 @@ class Readers:
         size = default_size() if size is None else size
         self._seconds, self._megabytes = seconds, megabytes
         self._threads = ThreadPoolExecutor(size, "larbin-reader") if size else None
-        self._processes: dict[int, subprocess.Popen[bytes]] = {}  # by thread
+        self._processes: set[subprocess.Popen[bytes]] = set()
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._one_at_a_time: asyncio.Lock | None = asyncio.Lock()
         self._lock = threading.Lock()
         self._is_closed = False
 
@@ -66,55 +69,63 @@ class Readers:
         """Call a module's function in a reader. Raise FetchError if it passes a limit."""
         if self._threads is None:
             return function(*args)
-        result: T = await asyncio.wrap_future(self._threads.submit(self._call, function, args))
+        async with AsyncExitStack() as turn:
+            if self._one_at_a_time:
+                try:
+                    async with asyncio.timeout(_PATIENCE):
+                        await turn.enter_async_context(self._one_at_a_time)
+                except TimeoutError:
+                    self._one_at_a_time = None
+            if self._is_closed:
+                raise asyncio.CancelledError
+            result: T = await asyncio.wrap_future(self._threads.submit(self._call, function, args))
         return result
 
     def close(self) -> None:
         """End the processes at once. Calls under way are cancelled."""
         with self._lock:
             self._is_closed = True
-            for process in self._processes.values():
+            for process in self._processes:
                 process.kill()
         if self._threads:
             self._threads.shutdown(cancel_futures=True)
-        for thread in list(self._processes):
-            self._end(thread)
+        for process in list(self._processes):
+            self._end(process)
 
     def _call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         call = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
         seconds = self._seconds + SECONDS_PER_MB * (len(call) >> 20)
         megabytes = self._megabytes + MEGABYTES_PER_MB * (len(call) >> 20)
         for _ in range(2):  # the first process may be killed for a reason that is not this call
-            process = self._own_process()
+            process = self._take_process()
             assert process.stdin and process.stdout
             try:
                 send(process.stdin, (call, seconds, megabytes << 20))
                 ending, value = pickle.load(process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):
-                code = self._end(threading.get_ident())
+                code = self._end(process)
                 if sys.platform != "win32" and code == -signal.SIGPROF:
                     raise FetchError(Reason.TOO_COSTLY, f"reading it takes over {seconds:g} s") from None
                 continue
+            if ending is Ending.OUT_OF_MEMORY:
+                self._end(process)  # to give its memory back
+                continue
+            self._idle.append(process)
             if ending is Ending.RETURNED:
                 return value
-            if ending is Ending.FAILED:
-                raise value
-            if ending is Ending.RAISED:
-                raise ReaderError(value)
-            self._end(threading.get_ident())  # to give its memory back
+            raise value if ending is Ending.FAILED else ReaderError(value)
         if self._is_closed:
             raise CancelledError
         raise FetchError(Reason.TOO_COSTLY, f"reading it takes over {megabytes} MB, or crashes the parser")
 
-    def _own_process(self) -> subprocess.Popen[bytes]:
-        thread = threading.get_ident()
+    def _take_process(self) -> subprocess.Popen[bytes]:
         with self._lock:
             if self._is_closed:
                 raise CancelledError
-            if thread in self._processes:
-                return self._processes[thread]
+            if self._idle:
+                return self._idle.pop()
             try:
-                process = self._processes[thread] = subprocess.Popen(
+                process = subprocess.Popen(
                     [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
                     bufsize=1 << 16,
                     stdin=subprocess.PIPE,
@@ -123,9 +134,10 @@ class Readers:
                 )
             except OSError as error:
                 raise JobError(f"cannot start a reader process: {error}") from None
+            self._processes.add(process)
         assert process.stdout
         if not any(line.endswith(READY) for line in process.stdout):
-            code = self._end(thread)
+            code = self._end(process)
             raise (
                 CancelledError
                 if self._is_closed
@@ -133,9 +145,9 @@ class Readers:
             )
         return process
 
-    def _end(self, thread: int) -> int:
+    def _end(self, process: subprocess.Popen[bytes]) -> int:
         with self._lock:
-            process = self._processes.pop(thread)
+            self._processes.remove(process)
         with suppress(OSError), process:  # leaving closes its pipes and waits for it
             process.kill()
         return process.wait()

@@ -21,7 +21,7 @@ from larbinpack.options import Options, ScrapyOptions, flag, number
 
 SPARE_FILES = 48
 SOCKETS_ON_WINDOWS = 512  # all that select() can watch there, and Scrapy's event loop uses it
-MOST_IDLE_CONNECTIONS = 2048
+MOST_IDLE_CONNECTIONS = 512  # each holds about 50 KB for TLS
 _TYPED = {
     **dict.fromkeys(["DOWNLOAD_DELAY", "DOWNLOAD_DELAY_JITTER", "DOWNLOAD_TIMEOUT"], number(float)),
     **dict.fromkeys(["CONCURRENT_REQUESTS", "DEPTH_LIMIT", "DOWNLOAD_MAXSIZE", "RETRY_TIMES"], number(int)),
