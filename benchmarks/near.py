@@ -30,13 +30,13 @@ PAGES_PER_COMMIT = 200  # half a second of a fast crawl
 
 
 class Index:
-    """The notes that HashDupPipeline keeps, in a real job's store."""
+    """The rows that HashDupPipeline keeps, in a real job's store."""
 
     def __init__(self, store: SqliteStore) -> None:
-        self._store, self._batch = store, Batch(notes={"bands": {}, "sketches": {}})
+        self._store, self._batch = store, Batch(rows={"bands": {}, "sketches": {}})
 
     def _recall(self, table: str, keys: list[str]) -> list[str]:
-        fresh, stored = self._batch.notes[table], self._store.recall(table, keys)
+        fresh, stored = self._batch.rows[table], self._store.raw_values(table, keys)
         values = (fresh.get(key, value) for key, value in zip(keys, stored, strict=True))
         return [orjson.loads(value) for value in values if value]
 
@@ -46,14 +46,14 @@ class Index:
         return next((url for url, other in others if sketch.resembles(Sketch.decode(other))), None)
 
     def add(self, url: str, encoded: str, bands: list[str], per_commit: int = PAGES_PER_COMMIT) -> None:
-        self._batch.notes["bands"].update(dict.fromkeys(bands, orjson.dumps(url)))
-        self._batch.notes["sketches"][url] = orjson.dumps(encoded)
-        if len(self._batch.notes["sketches"]) >= per_commit:
+        self._batch.rows["bands"].update(dict.fromkeys(bands, orjson.dumps(url)))
+        self._batch.rows["sketches"][url] = orjson.dumps(encoded)
+        if len(self._batch.rows["sketches"]) >= per_commit:
             self.commit()
 
     def commit(self) -> None:
         self._store.commit(self._batch)
-        self._batch = Batch(notes={"bands": {}, "sketches": {}})
+        self._batch = Batch(rows={"bands": {}, "sketches": {}})
 
     def fill(self, count: int, rng: random.Random) -> None:
         """Stand in for earlier pages with random entries of the real size."""

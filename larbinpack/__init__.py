@@ -44,10 +44,6 @@ _MODULES = {
 }
 __all__ = list(_MODULES)
 
-# Python binds a folder's name here when it is first imported, which would hide the function of that name.
-import_module("larbinpack.crawl")
-globals().pop("crawl", None)
-
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]

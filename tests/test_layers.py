@@ -8,7 +8,7 @@ import sys
 from tests.support.project import ROOT
 
 PURE = ["urls", "seen", "frontier"]
-CORE = [*PURE, "errors", "options", "stores", "extract", "net", "job", "policy", "crawl"]
+CORE = [*PURE, "errors", "options", "stores", "extract", "net", "job", "policy", "core"]
 LAYERS = [*CORE, "outputs", "monitor", "scrapy_ext", "api", "cli", "__main__"]
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -53,7 +53,7 @@ def test_the_bottom_folders_do_no_input_or_output():
 
 
 def test_the_core_loads_neither_scrapy_nor_twisted():
-    script = "import sys, larbinpack.crawl.run; print({'scrapy', 'twisted'} & sys.modules.keys())"
+    script = "import sys, larbinpack.core.run; print({'scrapy', 'twisted'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 

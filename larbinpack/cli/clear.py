@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
-    from larbinpack.stores.fleet import LEASE
+    from larbinpack.stores.roster import LEASE
 
     if not names_redis(settings := settings_of(command, opts)):
         raise JobError("name a Redis job with --job redis://host; to clear a JOBDIR, delete the folder")

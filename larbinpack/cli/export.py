@@ -20,7 +20,7 @@ from larbinpack.cli.jobs import (
     selection_in,
     settings_of,
 )
-from larbinpack.crawl.side_lanes import selects
+from larbinpack.core.side_queues import selects
 from larbinpack.errors import JobError
 from larbinpack.monitor import listing
 from larbinpack.monitor.listing import Listed

@@ -19,13 +19,13 @@ LONGEST_SILENCE = 60.0
 AGAIN = b"+"  # put before the record of a URL that was accepted before: follow it, but write nothing
 
 
-def side_lane(home: str, purpose: str) -> str:
-    """A lane where some of a host's entries wait without holding up the others."""
+def side_queue(home: str, purpose: str) -> str:
+    """A host queue where some of a host's entries wait without holding up the others."""
     return f"{home}\t{purpose}"
 
 
-def home_of(lane: str) -> str:
-    return lane.partition("\t")[0]
+def home_of(host_queue: str) -> str:
+    return host_queue.partition("\t")[0]
 
 
 class Queue(IntEnum):
@@ -55,7 +55,7 @@ class Entry(NamedTuple):
 class Offer(NamedTuple):
     """A request on its way to the seen test."""
 
-    lane: str
+    host_queue: str
     key: int | None  # None skips the test
     record: bytes
     priority: int = 0
@@ -66,7 +66,7 @@ class Offer(NamedTuple):
 
 
 class Waiting(NamedTuple):
-    """A lane that has entries in the store, and when to bring it into RAM."""
+    """A host queue that has entries in the store, and when to bring it into RAM."""
 
     wake: float
     aside: bool = False
@@ -80,7 +80,7 @@ class Changes:
     """What one commit stores for one shard."""
 
     added: dict[str, list[Entry]] = field(default_factory=dict)
-    arrivals: dict[str, bool] = field(default_factory=dict)  # lanes not in RAM; True jumps the line
+    arrivals: dict[str, bool] = field(default_factory=dict)  # host queues not in RAM; True jumps the line
     waiting: dict[str, Waiting | None] = field(default_factory=dict)  # applied before the arrivals
     clocks: dict[str, ClockState] = field(default_factory=dict)
     url_logs: list[LogChange] = field(default_factory=list)

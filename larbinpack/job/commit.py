@@ -28,7 +28,7 @@ logger = logging.getLogger("larbinpack")
 INTERVAL = 0.5
 STALL = 10.0  # nothing is handed out once the last commit is this old
 STOP_GRACE = 2.0  # after one Ctrl-C, for what is under way to end by itself
-LANES_PER_READ = 500
+HOST_QUEUES_PER_READ = 500
 INPUT_PER_COMMIT = 5000
 
 
@@ -45,7 +45,7 @@ class Committer:
         self._nudged = asyncio.Event()
         self._committed_at = self._shards_committed_at = time.monotonic()
         self._commits = 0
-        self._still_at: int | None = None  # the activity of the last cut, if no lane was in RAM
+        self._still_at: int | None = None  # the activity of the last cut, if no host queue was in RAM
         self._respite = 0.0
         self._stopping = False
         self._interrupted_at = math.inf
@@ -122,7 +122,7 @@ class Committer:
         self._look_for_waiting |= await self._workers.after_commit(left, activity)
         if not self._engine.is_closing():
             await self._read_input()
-            await self._open_waiting_lanes()
+            await self._open_waiting_host_queues()
         self._moving = False
 
     async def commit(self, leaving: list[Shard]) -> None:
@@ -158,7 +158,9 @@ class Committer:
     def _is_still(self) -> bool:
         """Whether this is a worker with nothing to do, whose many shards need not be gone through."""
         return (
-            self._store.shared and not self._queue.frontier.lanes and self._queue.activity == self._still_at
+            self._store.shared
+            and not self._queue.frontier.host_queues
+            and self._queue.activity == self._still_at
         )
 
     def _cut(self, leaving: list[Shard], is_still: bool) -> Batch:
@@ -171,30 +173,33 @@ class Committer:
             # Another machine's clock may differ, so a shared shard's next owner always waits.
             if changes := shard.cut(at, closed=not self._store.shared):
                 batch.shards[shard.number] = changes
-        self._still_at = None if frontier.lanes else self._queue.activity
+        self._still_at = None if frontier.host_queues else self._queue.activity
         batch.shards |= frontier.cut(at)
         self._look_for_waiting |= any(each.waiting or each.arrivals for each in batch.shards.values())
         return batch
 
     async def _refill(self) -> None:
         frontier = self._queue.frontier
-        if lanes := list(islice(frontier.running_low.values(), LANES_PER_READ)):
-            wanted = [(lane.shard.number, lane.name, frontier.wanted(lane)) for lane in lanes]
+        if host_queues := list(islice(frontier.running_low.values(), HOST_QUEUES_PER_READ)):
+            wanted = [
+                (host_queue.shard.number, host_queue.name, frontier.wanted(host_queue))
+                for host_queue in host_queues
+            ]
             heads, at = await self._tables.call(self._store.heads, wanted), now()
-            for lane, (*_, asked), head in zip(lanes, wanted, heads, strict=True):
-                frontier.fill(lane, head.entries, asked, head.clock, at)
+            for host_queue, (*_, asked), head in zip(host_queues, wanted, heads, strict=True):
+                frontier.fill(host_queue, head.entries, asked, head.clock, at)
 
-    async def _open_waiting_lanes(self) -> None:
+    async def _open_waiting_host_queues(self) -> None:
         frontier = self._queue.frontier
         period = 20 * max(1, len(frontier.shards) // 64)  # asking costs a script for each shard
         if not (self._look_for_waiting or self._waiting_in_store or self._commits % period == 0):
             return
         self._look_for_waiting = False
-        room = max(0, frontier.max_lanes - len(frontier.lanes))
+        room = max(0, frontier.max_host_queues - len(frontier.host_queues))
         until = 1e300 if frontier.giving_up else now()
         with_aside = frontier.giving_up or frontier.keeps_trying or frontier.has_work(now())
         due = await self._tables.call(self._store.due, list(frontier.shards), until, room, with_aside)
-        frontier.open_lanes(due.lanes, due.more_due)
+        frontier.open_host_queues(due.host_queues, due.more_due)
         self._waiting_in_store = due.any_live or due.more_due
 
     async def _read_input(self) -> None:
@@ -222,7 +227,7 @@ class Committer:
                 length = sum(shard.lengths[queue] for shard in shards)
                 stats.set_value(f"scheduler/queue/{queue.name.lower()}", length)
             stats.set_value("scheduler/in_ram", frontier.in_windows)
-            stats.set_value("scheduler/hosts_in_ram", len(frontier.lanes))
+            stats.set_value("scheduler/hosts_in_ram", len(frontier.host_queues))
             for name, area in (("urls", "dupefilter"), ("content", "hashdup")):
                 tables = [getattr(shard, name) for shard in shards]
                 stats.set_value(f"{area}/table_keys", sum(map(len, tables)))

@@ -44,27 +44,27 @@ class JobQueue:
         shard = self.frontier.shards[number] = Shard(number, saved, table, now())
         return shard
 
-    def shard_for(self, lane: str) -> Shard | None:
-        """The shard that a lane belongs to, if this process owns it."""
-        return self.frontier.shards.get(self._store.shard_of(lane))
+    def shard_for(self, host_queue: str) -> Shard | None:
+        """The shard that a host queue belongs to, if this process owns it."""
+        return self.frontier.shards.get(self._store.shard_of(host_queue))
 
-    def has_seen(self, lane: str, key: int) -> bool:
+    def has_seen(self, host_queue: str, key: int) -> bool:
         """True is certain. False may only mean that another worker knows."""
-        shard = self.shard_for(lane)
+        shard = self.shard_for(host_queue)
         return key in shard.urls if shard else (key, None) in self._sent
 
-    def mark_seen(self, lane: str, key: int) -> None:
-        if shard := self.shard_for(lane):
+    def mark_seen(self, host_queue: str, key: int) -> None:
+        if shard := self.shard_for(host_queue):
             shard.urls.add(key)
 
     def offer(self, offer: Offer) -> bool:
         """Queue a request unless it is known to be seen."""
-        number = self._store.shard_of(offer.lane)
+        number = self._store.shard_of(offer.host_queue)
         if (shard := self.frontier.shards.get(number)) is None:
             return self._send(number, offer)
         if (record := shard.admit(offer)) is None:
             return False
-        self.frontier.add(shard, offer.lane, record, offer.priority, offer.urgent)
+        self.frontier.add(shard, offer.host_queue, record, offer.priority, offer.urgent)
         self._counts["scheduler/enqueued"] += 1
         return True
 

@@ -32,7 +32,7 @@ class Tables:
 
     async def get(self, table: Table[V], keys: Sequence[str]) -> list[V | None]:
         fresh = self._fresh(table, keys)
-        stored = await self.call(self.store.recall, table.name, keys)
+        stored = await self.call(self.store.raw_values, table.name, keys)
         fresh |= self._fresh(table, keys)
         rows = (fresh.get(key, row) for key, row in zip(keys, stored, strict=True))
         return [orjson.loads(row) if row else None for row in rows]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from larbinpack.errors import FetchError
-from larbinpack.frontier.queues import Frontier, Lane
+from larbinpack.frontier.queues import Frontier, HostQueue
 from larbinpack.frontier.shard import Entry
 from larbinpack.urls.reach import Reach
 
@@ -38,7 +38,7 @@ class Target:
 @dataclass(slots=True, eq=False)
 class Ticket:
     frontier: Frontier  # a job that is reset has another
-    lane: Lane
+    host_queue: HostQueue
     entry: Entry
     target: Target
     refusal: FetchError | None = None  # fail with this instead of downloading
@@ -64,9 +64,9 @@ class Ticket:
     def end(self, is_acknowledged: bool) -> None:
         """Remove the entry from the queue with the next commit, or else put it back."""
         if not is_acknowledged:
-            self.frontier.put_back(self.lane, self.entry)
+            self.frontier.put_back(self.host_queue, self.entry)
         elif not self.is_kept:
-            self.frontier.done(self.lane, self.entry)
+            self.frontier.done(self.host_queue, self.entry)
         actions, self.at_end, self.page = self.at_end or (), None, None
         for action in actions:
             action(is_acknowledged)

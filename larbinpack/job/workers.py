@@ -26,8 +26,8 @@ from larbinpack.stores.base import Fenced, Outage
 from larbinpack.urls.key import hash128
 
 if TYPE_CHECKING:
-    from larbinpack.stores.fleet import Fleet
     from larbinpack.stores.redis import RedisStore
+    from larbinpack.stores.roster import Roster
 
 logger = logging.getLogger("larbinpack")
 
@@ -66,7 +66,7 @@ class Workers:
 
 class RedisWorkers(Workers):
     def __init__(self, supervisor: Supervisor, queue: JobQueue, tables: Tables) -> None:
-        from larbinpack.stores.fleet import Fleet
+        from larbinpack.stores.roster import Roster
 
         self._supervisor, self._engine, self._queue, self._call = (
             supervisor,
@@ -76,7 +76,7 @@ class RedisWorkers(Workers):
         )
         self.finished = self._is_ready = False  # ready once it has taken up its share
         self._store = cast("RedisStore", tables.store)
-        self._fleet: Fleet = Fleet(self._store)
+        self._roster: Roster = Roster(self._store)
         self._heartbeat: asyncio.Task[None] | None = None
         self._members: list[str] = []
         self._share: set[int] = set()
@@ -94,10 +94,10 @@ class RedisWorkers(Workers):
 
     def check(self, seeds: Sequence[str] = (), rules: Mapping[str, Any] | None = None) -> None:
         self._purpose = purpose_of(seeds, rules or {})
-        first = latest = objections(self._purpose, self._fleet.workers().values())
+        first = latest = objections(self._purpose, self._roster.workers().values())
         while latest and latest.keys() <= first.keys():  # they may have been killed a moment ago
             time.sleep(BEAT)
-            latest = objections(self._purpose, self._fleet.workers().values())
+            latest = objections(self._purpose, self._roster.workers().values())
         self._refuse(latest)
         self._store.prepare()
 
@@ -106,7 +106,7 @@ class RedisWorkers(Workers):
             raise JobError(f"the job in {self._store.place} is being crawled by {name} with {why}")
 
     def start(self) -> None:
-        self._fleet.start_standing_in()
+        self._roster.start_standing_in()
         self._heartbeat = self._supervisor.spawn(self._beat_on())
 
     # The heartbeat, which a slow output must not hold up
@@ -116,7 +116,7 @@ class RedisWorkers(Workers):
             self._beats += 1
             asked_at = time.monotonic()
             try:
-                reports = await self._call(self._fleet.answer_roll, self._report())
+                reports = await self._call(self._roster.answer_roll, self._report())
             except Fenced as error:
                 self._fenced, self._store.deadline, self.finished = str(error), 0.0, False
                 return
@@ -185,16 +185,17 @@ class RedisWorkers(Workers):
         if not (closing := [shard for shard in frontier.shards.values() if shard.closing]):
             return []
         in_use = {
-            lane.shard
-            for lane in frontier.lanes.values()
-            if lane.held or len(lane.taken) > len(lane.shard.changes.removed.get(lane.name, ()))
+            host_queue.shard
+            for host_queue in frontier.host_queues.values()
+            if host_queue.held
+            or len(host_queue.taken) > len(host_queue.shard.changes.removed.get(host_queue.name, ()))
         }
         return [shard for shard in closing if shard not in in_use]
 
     async def after_commit(self, left: list[Shard], activity: int) -> bool:
         self._committed_activity = activity
         if left:
-            await self._call(self._fleet.release, [shard.number for shard in left])
+            await self._call(self._roster.release, [shard.number for shard in left])
         if self.finished or self._engine.is_closing():
             return False
         taken = [] if self._is_ready else await self._take_share()
@@ -204,7 +205,7 @@ class RedisWorkers(Workers):
     async def _take_share(self) -> list[int]:
         shards = self._queue.frontier.shards
         missing = sorted(self._share - shards.keys())
-        taken = await self._call(self._fleet.take, missing) if missing else []
+        taken = await self._call(self._roster.take, missing) if missing else []
         self._with_mail.update(taken)
         for number in taken:
             shard = self._queue.take_up(number, await self._call(self._store.load, number))
@@ -228,7 +229,7 @@ class RedisWorkers(Workers):
         self._heartbeat.cancel()
         self._has_started_over, self._is_ready, self.finished = True, False, False
         self._members, self._share = [], set()
-        await self._call(self._fleet.start_over)
+        await self._call(self._roster.start_over)
         self._fenced = None
         self._heartbeat = self._supervisor.spawn(self._beat_on())
 
@@ -236,9 +237,9 @@ class RedisWorkers(Workers):
         if not self._heartbeat:
             return
         self._heartbeat.cancel()
-        self._fleet.stop_standing_in()
+        self._roster.stop_standing_in()
         try:
-            await self._store.call(self._fleet.leave, self._members if self.finished else [])
+            await self._store.call(self._roster.leave, self._members if self.finished else [])
         except (Outage, JobError):
             logger.info("This worker's hosts pass to the others when its leases run out")
 

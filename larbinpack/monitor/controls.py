@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.errors import JobError
 from larbinpack.job.timing import now
 from larbinpack.monitor import hosts, listing, steering

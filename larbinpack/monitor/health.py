@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.monitor.hosts import Survey
 from larbinpack.monitor.status import State, is_mostly_failing
 from larbinpack.monitor.wording import duration

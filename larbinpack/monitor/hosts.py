@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from larbinpack.frontier.clock import LONGEST_BACK_OFF, ClockState
-from larbinpack.frontier.queues import Frontier, Lane
+from larbinpack.frontier.queues import Frontier, HostQueue
 from larbinpack.frontier.shard import home_of
 from larbinpack.monitor.status import HOSTS_SHOWN, BlockedHost, BusyHost
 from larbinpack.monitor.steps import Steps
@@ -28,52 +28,67 @@ def survey(frontier: Frontier, at: float) -> Survey:
     busiest = heapq.nlargest(HOSTS_SHOWN, working, key=attrgetter("served"))
     longest = heapq.nlargest(HOSTS_SHOWN, blocked.values(), key=attrgetter("clock.next_turn"))
     return Survey(
-        len(blocked) + sum(lane.name not in blocked for lane in working),
+        len(blocked) + sum(host_queue.name not in blocked for host_queue in working),
         len(blocked),
         [
-            BusyHost(host=lane.name, requests=lane.served, delay=lane.clock.delay, due=lane.clock.next_turn)
-            for lane in busiest
+            BusyHost(
+                host=host_queue.name,
+                requests=host_queue.served,
+                delay=host_queue.clock.delay,
+                due=host_queue.clock.next_turn,
+            )
+            for host_queue in busiest
         ],
-        [_blocked(lane.name, lane.clock.state(), at) for lane in longest],
+        [_blocked(host_queue.name, host_queue.clock.state(), at) for host_queue in longest],
     )
 
 
 def blocked_in_ram(frontier: Frontier, at: float) -> list[BlockedHost]:
-    return [_blocked(lane.name, lane.clock.state(), at) for lane in _sort_out(frontier, at)[1].values()]
+    return [
+        _blocked(host_queue.name, host_queue.clock.state(), at)
+        for host_queue in _sort_out(frontier, at)[1].values()
+    ]
 
 
 def all_blocked(store: Store, at: float, in_ram: Iterable[BlockedHost]) -> Steps[list[BlockedHost]]:
     """Also those that have left RAM, or are another worker's."""
     hosts = {host["host"]: host for host in in_ram}
-    for lane, clock in store.lanes():
+    for host_queue, clock in store.host_queues():
         yield
         is_blocked = (
-            clock and _waits_for_its_host(lane) and (clock.aside or max(clock.paused, clock.rest) > at)
+            clock and _waits_for_its_host(host_queue) and (clock.aside or max(clock.paused, clock.rest) > at)
         )
-        if clock and is_blocked and home_of(lane) not in hosts and next(store.entries(lane), None):
-            hosts[home_of(lane)] = _blocked(lane, clock, at)
+        if (
+            clock
+            and is_blocked
+            and home_of(host_queue) not in hosts
+            and next(store.entries(host_queue), None)
+        ):
+            hosts[home_of(host_queue)] = _blocked(host_queue, clock, at)
     return list(hosts.values())
 
 
-def _sort_out(frontier: Frontier, at: float) -> tuple[list[Lane], dict[str, Lane]]:
-    working: list[Lane] = []
-    blocked: dict[str, Lane] = {}
-    for lane in frontier.lanes.values():
-        if (lane.window or lane.more or lane.taken) and _waits_for_its_host(lane.name):
-            clock = lane.clock
+def _sort_out(frontier: Frontier, at: float) -> tuple[list[HostQueue], dict[str, HostQueue]]:
+    working: list[HostQueue] = []
+    blocked: dict[str, HostQueue] = {}
+    for host_queue in frontier.host_queues.values():
+        if (host_queue.window or host_queue.more or host_queue.taken) and _waits_for_its_host(
+            host_queue.name
+        ):
+            clock = host_queue.clock
             if clock.aside or clock.paused > at or clock.rest > at:
-                blocked[home_of(lane.name)] = lane
-            elif "\t" not in lane.name:
-                working.append(lane)
+                blocked[home_of(host_queue.name)] = host_queue
+            elif "\t" not in host_queue.name:
+                working.append(host_queue)
     return working, blocked
 
 
-def _waits_for_its_host(lane: str) -> bool:
-    """Of the side lanes, only that of an origin without robots.txt does."""
-    return "\t" not in lane or "://" in lane
+def _waits_for_its_host(host_queue: str) -> bool:
+    """Of the side queues, only that of an origin without robots.txt does."""
+    return "\t" not in host_queue or "://" in host_queue
 
 
-def _blocked(lane: str, clock: ClockState, at: float) -> BlockedHost:
+def _blocked(host_queue: str, clock: ClockState, at: float) -> BlockedHost:
     if clock.aside:
         reason = f"set aside: {printable(clock.aside)}"
     elif clock.failing_since and at < clock.paused <= at + LONGEST_BACK_OFF:
@@ -83,4 +98,4 @@ def _blocked(lane: str, clock: ClockState, at: float) -> BlockedHost:
     else:
         reason = "robots.txt cannot be had"
     due = max(clock.paused, clock.rest)
-    return BlockedHost(host=home_of(lane), reason=reason, due=due, is_aside=bool(clock.aside))
+    return BlockedHost(host=home_of(host_queue), reason=reason, due=due, is_aside=bool(clock.aside))

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 
-from larbinpack.crawl.requeue import link_in_line
-from larbinpack.crawl.robots import stored_file
-from larbinpack.crawl.side_lanes import LAST_TRY, kept_for
+from larbinpack.core.requeue import link_in_line
+from larbinpack.core.robots import stored_file
+from larbinpack.core.side_queues import LAST_TRY, kept_for
 from larbinpack.errors import JobError, Reason
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import Entry, Queue, home_of
@@ -93,26 +93,28 @@ class Inquiry:
 
     def _queued(self, url: str) -> Steps[list[str]]:
         store, host, spelling = self._store, host_of(split(url)[0]), self._keys.spell(url)
-        for lane, clock in store.lanes():
+        for host_queue, clock in store.host_queues():
             yield
-            for place, entry in enumerate(store.entries(lane) if home_of(lane) == host else ()):
+            for place, entry in enumerate(store.entries(host_queue) if home_of(host_queue) == host else ()):
                 yield
                 if (found := _url_in(entry.record)) and self._keys.spell(found) == spelling:
-                    return self._waiting(found, lane, clock, entry, place)
+                    return self._waiting(found, host_queue, clock, entry, place)
         return []
 
-    def _waiting(self, url: str, lane: str, clock: ClockState | None, entry: Entry, place: int) -> list[str]:
+    def _waiting(
+        self, url: str, host_queue: str, clock: ClockState | None, entry: Entry, place: int
+    ) -> list[str]:
         if denial := self._denial(url):
             return [f"held: {denial}"]
-        if (kept := kept_for(lane)) and kept.queue is Queue.HELD:
+        if (kept := kept_for(host_queue)) and kept.queue is Queue.HELD:
             why = self._budgets() if kept.reason == Reason.OVER_BUDGET else MEANINGS.get(kept.reason, "")
             return [f"held: {kept.reason}: {why}", "the job keeps it, for a run that allows it"]
         if kept:
             return [f"kept: {kept.reason} may pass, so the next run tries it again, and so does retry"]
-        if lane.endswith(LAST_TRY):
+        if host_queue.endswith(LAST_TRY):
             return ["queued: it has failed so far, and gets a last try before the crawl ends"]
         queue, ahead = Queue(entry.queue).name.lower(), counted(place, "request")
-        lines = [f"queued: in the {queue} queue, behind {ahead} for {home_of(lane)}"]
+        lines = [f"queued: in the {queue} queue, behind {ahead} for {home_of(host_queue)}"]
         if clock and clock.aside:
             lines.append(f"its host was set aside: {clock.aside}")
         if rule := self._robots_rule(url):

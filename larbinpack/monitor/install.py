@@ -2,7 +2,7 @@
 
 from scrapy.crawler import Crawler
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.monitor.monitor import Monitor
 from larbinpack.monitor.progress import Progress
 from larbinpack.monitor.workers import WorkerStatuses

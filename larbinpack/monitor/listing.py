@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import orjson
 
-from larbinpack.crawl.side_lanes import kept_for
+from larbinpack.core.side_queues import kept_for
 from larbinpack.errors import JobError, Reason
 from larbinpack.frontier.shard import Queue
 from larbinpack.monitor.reasons import FAILURES
@@ -44,7 +44,7 @@ def failure_records(store: Store) -> Iterator[tuple[str, Record] | None]:
     _check_history(store)
     keys = Keys((store.value(RULES) or {}).get("LARBIN_IGNORED_PARAMS", ()), is_classic=False)
     for table in (HISTORY, CHECKS):
-        for key, data in store.notes(table.name):
+        for key, data in store.raw_rows(table.name):
             record: Record = orjson.loads(data) if b'"reason"' in data else {}
             is_failure = record.get("reason") in FAILURES and not _is_given_up_guess(
                 store, table, keys, record
@@ -86,12 +86,12 @@ def held(store: Store) -> Iterator[Listed | None]:
 
 def _in_queues(store: Store) -> Iterator[Listed | None]:
     denied = denials(store)
-    for lane, _ in store.lanes():
+    for host_queue, _ in store.host_queues():
         yield None
-        kept = kept_for(lane)
+        kept = kept_for(host_queue)
         if kept and kept.queue is Queue.FAILED:
             continue
-        for entry in store.entries(lane):
+        for entry in store.entries(host_queue):
             reason, detail = kept and kept.reason, None
             if (link := link_in(entry.record)) is None:
                 yield Listed(without_credentials(url)) if (url := url_of_request(entry.record)) else None

@@ -16,8 +16,8 @@ from filelock import BaseFileLock
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from larbinpack.crawl.run import Run
-from larbinpack.crawl.verdict import Verdict
+from larbinpack.core.run import Run
+from larbinpack.core.verdict import Verdict
 from larbinpack.errors import Reason
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.timing import now

@@ -16,7 +16,7 @@ from aiohttp.typedefs import Handler
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.errors import JobError
 from larbinpack.job.timing import now
 from larbinpack.monitor import metrics

@@ -11,8 +11,8 @@ from itertools import islice
 
 import orjson
 
-from larbinpack.crawl.requeue import retry_line
-from larbinpack.crawl.side_lanes import kept_for, selects
+from larbinpack.core.requeue import retry_line
+from larbinpack.core.side_queues import kept_for, selects
 from larbinpack.errors import JobError, Reason
 from larbinpack.frontier.shard import Queue
 from larbinpack.monitor import listing
@@ -61,12 +61,12 @@ def deny(store: Store, source: str) -> Steps[int]:
     _check_spider(store, "deny")
     denied, earlier, count = _compiled(source), listing.denials(store), 0
     _put(store, DENIED, source, time.time())
-    for lane, _ in store.lanes():
+    for host_queue, _ in store.host_queues():
         yield
         # A running crawl is already moving them to the held queue.
-        if (kept := kept_for(lane)) and kept.queue is Queue.HELD and kept.reason != Reason.FILTERED:
+        if (kept := kept_for(host_queue)) and kept.queue is Queue.HELD and kept.reason != Reason.FILTERED:
             continue
-        for entry in store.entries(lane):
+        for entry in store.entries(host_queue):
             yield
             url = listing.url_of_link(link_in(entry.record) or b"")
             count += bool(url and denied.search(url) and not any(each.search(url) for each in earlier))
@@ -97,4 +97,4 @@ def _check_spider(store: Store, action: str) -> None:
 
 
 def _put(store: Store, table: Table[V], key: str, row: V) -> None:
-    store.commit(Batch(notes={table.name: {key: orjson.dumps(row)}}))
+    store.commit(Batch(rows={table.name: {key: orjson.dumps(row)}}))

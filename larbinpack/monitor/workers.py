@@ -9,7 +9,7 @@ from typing import cast
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.monitor.monitor import INTERVAL, Monitor
 from larbinpack.monitor.status import Status, with_losses
 from larbinpack.stores.base import Store
@@ -20,10 +20,10 @@ logger = logging.getLogger("larbinpack")
 
 def live_workers(store: Store) -> list[str]:
     """The tokens of those who answer the roll call of a shared store."""
-    from larbinpack.stores.fleet import Fleet
     from larbinpack.stores.redis import RedisStore
+    from larbinpack.stores.roster import Roster
 
-    return list(Fleet(cast(RedisStore, store)).workers())
+    return list(Roster(cast(RedisStore, store)).workers())
 
 
 class WorkerStatuses:

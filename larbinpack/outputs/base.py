@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.net.messages import Fetched
 from larbinpack.outputs.lines import check_writable, sync
 from larbinpack.policy.link import Link

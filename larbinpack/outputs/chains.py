@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from larbinpack.errors import Reason
-from larbinpack.frontier.shard import side_lane
+from larbinpack.frontier.shard import side_queue
 from larbinpack.stores.base import Store
 from larbinpack.stores.tables import CHECKS, HISTORY, Record, Table
 from larbinpack.urls.parse import host_of, split
@@ -49,8 +49,10 @@ class Chains:
     def why_waiting(self, url: str) -> str | None:
         """Why the host of a URL that is still queued was set aside, if it was."""
         origin = split(url)[0]
-        return self._aside.get(side_lane(host_of(origin), origin)) or self._aside.get(host_of(origin))
+        return self._aside.get(side_queue(host_of(origin), origin)) or self._aside.get(host_of(origin))
 
     @cached_property
     def _aside(self) -> dict[str, str]:
-        return {lane: clock.aside for lane, clock in self.store.lanes() if clock and clock.aside}
+        return {
+            host_queue: clock.aside for host_queue, clock in self.store.host_queues() if clock and clock.aside
+        }

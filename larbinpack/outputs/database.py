@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import orjson
 from itemadapter import ItemAdapter
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.job.supervisor import OUTAGE_GRACE
 from larbinpack.outputs.base import Output
@@ -165,7 +165,7 @@ class Database(Output):
             rows = {f"{self.name} {key}": to_json(None) for key in self._kept.keys() - suspects.keys()}
             for key, url, data in set(suspects.values()) - set(self._kept.values()):
                 rows[f"{self.name} {key}"] = to_json([self.name, key, url, data])
-            await tables.call(tables.store.commit, Batch(notes={SUSPECTS.name: rows}))
+            await tables.call(tables.store.commit, Batch(rows={SUSPECTS.name: rows}))
             self._kept = suspects
 
     async def _unless_stopped(self, delivery: asyncio.Task[None]) -> None:

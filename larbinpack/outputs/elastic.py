@@ -15,7 +15,7 @@ import aiohttp
 import orjson
 import yarl
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.outputs.database import (
     ANSWER_TIMEOUT,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import orjson
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.errors import FetchError
 from larbinpack.outputs.base import Output
 from larbinpack.outputs.lines import check_writable, repair_end, sync

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.errors import FetchError, JobError, Reason, missing_extra
 from larbinpack.outputs.database import (
     ANSWER_TIMEOUT,

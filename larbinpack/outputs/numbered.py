@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 from uuid import uuid4
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.outputs.base import Capture, Output, try_lock, writable_folder
 from larbinpack.outputs.lines import repair_end
 

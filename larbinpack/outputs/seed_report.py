@@ -22,7 +22,10 @@ def seed_rows(chains: Chains) -> Iterator[Sequence[Any]]:
     pages = Counter(_link(record).seed for _, record in store.rows(HISTORY) if is_written(record))
     stopped = dict(store.rows(SPENT_BUDGETS))
     entries = (
-        entry for lane, _ in store.lanes() for entry in store.entries(lane) if entry.queue != Queue.HELD
+        entry
+        for host_queue, _ in store.host_queues()
+        for entry in store.entries(host_queue)
+        if entry.queue != Queue.HELD
     )
     queued = map(Link.from_record, filter(None, (link_in(entry.record) for entry in entries)))
     unfinished = {link.seed: link.url for link in queued if not link.flags & CHECK}

@@ -6,7 +6,7 @@ import logging
 from collections import Counter
 from uuid import uuid4
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.job.tickets import when_acknowledged
 from larbinpack.outputs.base import Capture, Output
 from larbinpack.stores.tables import SIZES

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.errors import missing_extra
 from larbinpack.job.tickets import Target, when_acknowledged
 from larbinpack.net.messages import Fetched, Fields, Request

@@ -133,6 +133,6 @@ def clear_if_finished(store: Store) -> None:
 def _has_live_workers(store: Store) -> bool:
     if not store.shared:
         return False
-    from larbinpack.stores.fleet import Fleet
+    from larbinpack.stores.roster import Roster
 
-    return bool(Fleet(cast("RedisStore", store)).workers())
+    return bool(Roster(cast("RedisStore", store)).workers())

@@ -63,7 +63,7 @@ class Duplicates:
         if ticket and ticket.at_end is not None:
             ticket.at_end.append(partial(self.end, claim))
         if table is None:
-            spender = f"{ticket.lane.name} {ticket.entry.id}" if ticket else str(id(claim))
+            spender = f"{ticket.host_queue.name} {ticket.entry.id}" if ticket else str(id(claim))
             if not await self._tables.call(self._tables.store.spend, f"content {key:x}", spender, 1):
                 self.end(claim, is_kept=False)
                 raise _duplicate()

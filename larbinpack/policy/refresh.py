@@ -81,8 +81,8 @@ class Refresh:
                     written = self._last_written(key)
                     if table is HISTORY or written == record:
                         yield Link.from_record(record["link"].encode()), key, written
-        for lane, _ in store.lanes():
-            for queued in filter(None, (link_in(entry.record) for entry in store.entries(lane))):
+        for host_queue, _ in store.host_queues():
+            for queued in filter(None, (link_in(entry.record) for entry in store.entries(host_queue))):
                 yield Link.from_record(queued), "", None
 
     def _is_still_wanted(self, link: Link) -> bool:

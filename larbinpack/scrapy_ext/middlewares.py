@@ -14,7 +14,7 @@ from scrapy.exceptions import CloseSpider, NotConfigured
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
-from larbinpack.crawl.politeness import BUSY, Turn, retry_after
+from larbinpack.core.politeness import BUSY, Turn, retry_after
 from larbinpack.errors import NO_ANSWER, FetchError
 from larbinpack.job.tickets import Target, Ticket, Withdrawn
 from larbinpack.job.timing import now
@@ -133,11 +133,13 @@ class PolitenessMiddleware(_Middleware):
             clock = self._politeness.clocks[target.slot]
             if (
                 ticket
-                and clock is not ticket.lane.clock
+                and clock is not ticket.host_queue.clock
                 and self._politeness.clocks.is_too_long(clock, now())
             ):
                 # A middleware has chosen the slot, and would choose it again at once.
-                self._politeness.rest(ticket.lane.clock, clock.due, clock.aside or "it asked for a pause")
+                self._politeness.rest(
+                    ticket.host_queue.clock, clock.due, clock.aside or "it asked for a pause"
+                )
             raise
         self._turns.setdefault(request, []).append(turn)
         if "download_slot" not in request.meta:

@@ -13,7 +13,7 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
 from scrapy.http import Response
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.job.tickets import current_ticket
 from larbinpack.net.messages import Fetched
 from larbinpack.outputs.base import Capture, Output

@@ -6,7 +6,7 @@ import asyncio
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.errors import FetchError, Reason
 from larbinpack.frontier.clock import LONGEST_BACK_OFF
 from larbinpack.job.tickets import Ticket, Withdrawn
@@ -53,5 +53,5 @@ class ProxyPauses:
             raise FetchError(Reason.SET_ASIDE, why)  # this request is bound to its proxy
         if state.misses > MOST_MISSES:  # there is no other, so the pause is the host's
             is_too_long = wait > self._run.options.max_wait
-            self._run.politeness.rest(ticket.lane.clock, now() + wait, why if is_too_long else None)
+            self._run.politeness.rest(ticket.host_queue.clock, now() + wait, why if is_too_long else None)
         raise Withdrawn

@@ -17,7 +17,7 @@ from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import Deferred
 
-from larbinpack.crawl.side_lanes import lane_until
+from larbinpack.core.side_queues import host_queue_until
 from larbinpack.errors import JobError
 from larbinpack.frontier.shard import Offer
 from larbinpack.job.tickets import current_ticket
@@ -123,8 +123,8 @@ class FourQueueScheduler(BaseScheduler):
         urgent = ticket.entry.is_urgent if ticket and replaces else request.priority > 0
         priority = max(-MOST_PRIORITY, min(request.priority, MOST_PRIORITY))
         self._counts["scheduler/enqueued/memory" if record[:1] == b"R" else "scheduler/enqueued/disk"] += 1
-        lane = lane_until(home, now() + wait) if (wait := hooks.delay_left(request)) else home
-        return run.queue.offer(Offer(lane, key, record, priority, urgent))
+        host_queue = host_queue_until(home, now() + wait) if (wait := hooks.delay_left(request)) else home
+        return run.queue.offer(Offer(host_queue, key, record, priority, urgent))
 
     def _has_seen(self, url: str) -> bool:
         if url in self._seen_lately:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from scrapy import Spider
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.errors import JobError
 from larbinpack.stores.tables import SPIDER_STATE
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 from scrapy import Spider
 from scrapy.crawler import Crawler
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.errors import JobError
 from larbinpack.job.timing import now
 from larbinpack.scrapy_ext.project import project_of

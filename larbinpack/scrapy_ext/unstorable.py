@@ -17,7 +17,7 @@ from itertools import count
 
 from scrapy import Request
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.job.tickets import Ticket, current_ticket
 
 logger = logging.getLogger("larbinpack")
@@ -133,7 +133,7 @@ class Unstorable:
             work.part_done()
 
     def _remove(self, ticket: Ticket) -> None:
-        ticket.frontier.done(ticket.lane, ticket.entry)
+        ticket.frontier.done(ticket.host_queue, ticket.entry)
 
     def _mark_seen(self, slot: str, key: int | None) -> None:
         if key is not None and key in self.keys and self._run.queue.shard_for(slot):

@@ -35,7 +35,7 @@ class Batch:
 
     shards: dict[int, Changes] = field(default_factory=dict)
     mail: dict[int, list[Offer]] = field(default_factory=dict)  # for shards that others own
-    notes: dict[str, dict[str, bytes]] = field(default_factory=dict)  # by table and key
+    rows: dict[str, dict[str, bytes]] = field(default_factory=dict)  # by table and key
     consumed: list[bytes] = field(default_factory=list)  # lines of input that are now queued
 
 
@@ -45,9 +45,9 @@ class Head(NamedTuple):
 
 
 class Due(NamedTuple):
-    lanes: list[tuple[int, str]]  # with their shards
+    host_queues: list[tuple[int, str]]  # with their shards
     more_due: bool  # beyond the limit
-    any_live: bool  # lanes that are not set aside wait in the store, due or not
+    any_live: bool  # host queues that are not set aside wait in the store, due or not
 
 
 class Store(ABC):
@@ -61,7 +61,7 @@ class Store(ABC):
     async def call(self, method: Callable[[*Args], T], *args: *Args) -> T:
         return method(*args)
 
-    def shard_of(self, lane: str) -> int:
+    def shard_of(self, host_queue: str) -> int:
         return 0
 
     def may_send(self, shard: int) -> bool:
@@ -70,7 +70,7 @@ class Store(ABC):
 
     @abstractmethod
     def load(self, shard: int) -> Saved:
-        """Take up a shard. Lanes that were in RAM or set aside become due."""
+        """Take up a shard. Host queues that were in RAM or set aside become due."""
 
     @abstractmethod
     def commit(self, batch: Batch) -> None:
@@ -78,19 +78,19 @@ class Store(ABC):
 
     @abstractmethod
     def heads(self, wanted: Sequence[tuple[int, str, int]]) -> list[Head]:
-        """For each shard, lane and count: the stored clock and the first entries."""
+        """For each shard, host queue and count: the stored clock and the first entries."""
 
     @abstractmethod
     def due(self, shards: Sequence[int], now: float, limit: int, with_aside: bool) -> Due:
-        """The lanes outside RAM whose time has come, longest waiting first."""
+        """The host queues outside RAM whose time has come, longest waiting first."""
 
     @abstractmethod
-    def recall(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
-        """Committed notes."""
+    def raw_values(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
+        """Committed values, as JSON."""
 
     @abstractmethod
-    def notes(self, table: str) -> Iterator[tuple[str, bytes]]:
-        """All committed notes of a table, in any order."""
+    def raw_rows(self, table: str) -> Iterator[tuple[str, bytes]]:
+        """All committed rows of a table, in any order."""
 
     @abstractmethod
     def spend(self, budget: str, spender: str, limit: int) -> bool:
@@ -118,11 +118,11 @@ class Store(ABC):
         """The length of each queue."""
 
     @abstractmethod
-    def lanes(self) -> Iterator[tuple[str, ClockState | None]]:
-        """Every lane that may hold entries."""
+    def host_queues(self) -> Iterator[tuple[str, ClockState | None]]:
+        """Every host queue that may hold entries."""
 
     @abstractmethod
-    def entries(self, lane: str) -> Iterator[Entry]: ...
+    def entries(self, host_queue: str) -> Iterator[Entry]: ...
 
     @abstractmethod
     def logs(self, shard: int) -> Logs:
@@ -132,19 +132,19 @@ class Store(ABC):
     def close(self) -> None: ...
 
     def row(self, table: Table[V], key: str) -> V | None:
-        (data,) = self.recall(table.name, [key])
+        (data,) = self.raw_values(table.name, [key])
         row: V | None = orjson.loads(data) if data else None
         return row
 
     def rows(self, table: Table[V]) -> Iterator[tuple[str, V]]:
-        return ((key, orjson.loads(data)) for key, data in self.notes(table.name))
+        return ((key, orjson.loads(data)) for key, data in self.raw_rows(table.name))
 
     def value(self, value: Value[V]) -> V | None:
         row: V | None = self.row(JOB, value.key)
         return row
 
     def set_values(self, rows: Mapping[Value[Any], Any]) -> None:
-        self.commit(Batch(notes={JOB.name: {value.key: orjson.dumps(row) for value, row in rows.items()}}))
+        self.commit(Batch(rows={JOB.name: {value.key: orjson.dumps(row) for value, row in rows.items()}}))
 
     def check_format(self, version: int) -> None:
         if version > FORMAT:
@@ -163,7 +163,7 @@ def unpack_clock(data: bytes | None) -> ClockState | None:
 
 def count_by_queue(entries: Mapping[str, list[Entry]]) -> list[int]:
     counts = [0 for _ in Queue]
-    for lane in entries.values():
-        for entry in lane:
+    for host_queue in entries.values():
+        for entry in host_queue:
             counts[entry.queue] += 1
     return counts

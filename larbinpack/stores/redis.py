@@ -5,16 +5,16 @@ A shard's keys share one hash tag, ``larbin:{<job>:<shard>}:``, and no command s
 =====================  ==============================================================
 ``lease``              the owner's token
 ``meta``               hash: commit ``number``, queue lengths, the shard's own state
-``q:<rank>:<lane>``    list of entries
-``ranks``              hash: the ranks that each lane has lists for
-``waiting``, ``aside`` sorted sets of lanes, by when to wake them
+``q:<rank>:<host_queue>``    list of entries
+``ranks``              hash: the ranks that each host queue has lists for
+``waiting``, ``aside`` sorted sets of host queues, by when to wake them
 ``clocks``             hash of stored host clocks
 ``log:<name>``         list: part of a seen table; the set ``logs`` names them
 ``inbox``, ``opened``  lists of letters: offers from other shards, unread and read
 ``posted:<token>``     the last of a worker's commits that left letters
 =====================  ==============================================================
 
-Notes, budgets, input and address turns belong to no shard; each has a tag of its own.
+Tables (under ``notes``), budgets, input and address turns belong to no shard; each has a tag of its own.
 """
 
 from __future__ import annotations
@@ -124,8 +124,8 @@ class RedisStore(Store):
     async def call(self, method: Callable[[*Args], T], *args: *Args) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, method, *args)
 
-    def shard_of(self, lane: str) -> int:
-        return _domain_hash(lane) % self.shards
+    def shard_of(self, host_queue: str) -> int:
+        return _domain_hash(host_queue) % self.shards
 
     def may_send(self, shard: int) -> bool:
         return shard in self.numbers and time.monotonic() < self.deadline
@@ -145,7 +145,7 @@ class RedisStore(Store):
         return Saved(orjson.loads(meta or "{}"), self.logs(shard), [int(n or 0) for n in lengths])
 
     def commit(self, batch: Batch) -> None:
-        """No script may span shards, so: all that adds, then the notes, then all that acknowledges.
+        """No script may span shards, so: all that adds, then the tables, then all that acknowledges.
 
         Each step begins when every node and replica has the one before. A commit may be sent again.
         """
@@ -221,15 +221,15 @@ class RedisStore(Store):
 
     def _noting(self, batch: Batch) -> list[Command]:
         buckets: dict[str, list[str | bytes]] = {}
-        for table, notes in batch.notes.items():
-            for key, value in notes.items():
+        for table, rows in batch.rows.items():
+            for key, value in rows.items():
                 buckets.setdefault(self._bucket(table, key), []).extend((key, value))
         return [("HSET", bucket, *pairs) for bucket, pairs in buckets.items()]
 
-    def recall(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
+    def raw_values(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
         return self.run([("HGET", self._bucket(table, key), key) for key in keys])
 
-    def notes(self, table: str) -> Iterator[tuple[str, bytes]]:
+    def raw_rows(self, table: str) -> Iterator[tuple[str, bytes]]:
         for bucket in range(self._buckets(table)):
             for key, value in self.client.fields(self.key(f"notes{bucket}", table)):
                 yield key.decode(), value
@@ -272,18 +272,18 @@ class RedisStore(Store):
         )
         return [sum(int(length or 0) for length in queue) for queue in zip(*replies, strict=True)]
 
-    def lanes(self) -> Iterator[tuple[str, ClockState | None]]:
+    def host_queues(self) -> Iterator[tuple[str, ClockState | None]]:
         for shard in range(self.shards):
             if names := self.run([("HKEYS", self.key(shard, "ranks"))])[0]:
                 (clocks,) = self.run([("HMGET", self.key(shard, "clocks"), *names)])
                 yield from zip(map(bytes.decode, names), map(unpack_clock, clocks), strict=True)
 
-    def entries(self, lane: str) -> Iterator[Entry]:
-        prefix = self.key(self.shard_of(lane))
-        for rank in map(int, (self.run([("HGET", prefix + "ranks", lane)])[0] or b"").split()):
+    def entries(self, host_queue: str) -> Iterator[Entry]:
+        prefix = self.key(self.shard_of(host_queue))
+        for rank in map(int, (self.run([("HGET", prefix + "ranks", host_queue)])[0] or b"").split()):
             at = 0
-            while data := self.run([("LRANGE", f"{prefix}q:{rank}:{lane}", at, at + CHUNK - 1)])[0]:
-                yield from unpack_entries(lane, rank, data)
+            while data := self.run([("LRANGE", f"{prefix}q:{rank}:{host_queue}", at, at + CHUNK - 1)])[0]:
+                yield from unpack_entries(host_queue, rank, data)
                 at += CHUNK
 
     def logs(self, shard: int) -> dict[str, list[bytes]]:
@@ -301,6 +301,6 @@ class RedisStore(Store):
 
 
 @lru_cache(maxsize=16384)
-def _domain_hash(lane: str) -> int:
+def _domain_hash(host_queue: str) -> int:
     # Not CRC-32, whose low bits put names such as shop1 and shop2 into a few shards.
-    return hash128(domain_of(home_of(lane)).encode())
+    return hash128(domain_of(home_of(host_queue)).encode())

@@ -151,8 +151,8 @@ class SqliteStore(Store):
         with self._db as db:
             for changes in batch.shards.values():
                 self._apply(changes)
-            for table, notes in batch.notes.items():
-                db.executemany("REPLACE INTO notes VALUES (?, ?, ?)", [(table, *n) for n in notes.items()])
+            for table, rows in batch.rows.items():
+                db.executemany("REPLACE INTO notes VALUES (?, ?, ?)", [(table, *n) for n in rows.items()])
             db.executemany(
                 "DELETE FROM input WHERE rowid = (SELECT rowid FROM input WHERE line = ?)",
                 [(line,) for line in batch.consumed],
@@ -190,21 +190,21 @@ class SqliteStore(Store):
                 db.execute("INSERT INTO logs VALUES (?, ?)", [name, data])
         db.execute("REPLACE INTO notes VALUES ('job', 'shard', ?)", [orjson.dumps(changes.meta)])
 
-    def _rows(self, by_lane: dict[str, list[Entry]]) -> list[tuple[int, int, int, int, bytes]]:
+    def _rows(self, by_host_queue: dict[str, list[Entry]]) -> list[tuple[int, int, int, int, bytes]]:
         rows = []
-        for name, entries in by_lane.items():
-            number = self._lane(name)[:1]
+        for name, entries in by_host_queue.items():
+            number = self._host_queue(name)[:1]
             rows += [number + entry for entry in entries]
         return rows
 
-    def _lane(self, name: str) -> tuple[int, bytes | None]:
+    def _host_queue(self, name: str) -> tuple[int, bytes | None]:
         return self._db.execute("SELECT id, clock FROM lanes WHERE name = ?", [name]).fetchone() or (0, None)
 
     @_explained
     def heads(self, wanted: Sequence[tuple[int, str, int]]) -> list[Head]:
         heads = []
         for _, name, count in wanted:
-            number, clock = self._lane(name)
+            number, clock = self._host_queue(name)
             rows = self._db.execute(_ENTRIES, [number, count]).fetchall() if number else []
             heads.append(Head(unpack_clock(clock), list(map(Entry._make, rows))))
         return heads
@@ -215,15 +215,15 @@ class SqliteStore(Store):
             query = "SELECT 0, name FROM lanes WHERE aside = ? AND wake <= ? ORDER BY wake LIMIT ?"
             return self._db.execute(query, [aside, until, count]).fetchall()
 
-        lanes = first(False, now, limit + 1) + (first(True, now, limit + 1) if with_aside else [])
-        return Due(lanes[:limit], len(lanes) > limit, bool(first(False, 1e300, 1)))
+        host_queues = first(False, now, limit + 1) + (first(True, now, limit + 1) if with_aside else [])
+        return Due(host_queues[:limit], len(host_queues) > limit, bool(first(False, 1e300, 1)))
 
     @_explained
-    def recall(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
+    def raw_values(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
         query = "SELECT value FROM notes WHERE topic = ? AND key = ?"
         return [(self._db.execute(query, [table, key]).fetchone() or [None])[0] for key in keys]
 
-    def notes(self, table: str) -> Iterator[tuple[str, bytes]]:
+    def raw_rows(self, table: str) -> Iterator[tuple[str, bytes]]:
         return self._db.execute("SELECT key, value FROM notes WHERE topic = ?", [table])
 
     @_explained
@@ -263,12 +263,12 @@ class SqliteStore(Store):
         lengths = dict(self._db.execute("SELECT queue, length FROM lengths"))
         return [lengths.get(queue, 0) for queue in Queue]
 
-    def lanes(self) -> Iterator[tuple[str, ClockState | None]]:
+    def host_queues(self) -> Iterator[tuple[str, ClockState | None]]:
         rows = self._db.execute("SELECT name, clock FROM lanes INDEXED BY waiting WHERE wake IS NOT NULL")
         return ((name, unpack_clock(clock)) for name, clock in rows)
 
-    def entries(self, lane: str) -> Iterator[Entry]:
-        return map(Entry._make, self._db.execute(_ENTRIES, [self._lane(lane)[0], -1]))
+    def entries(self, host_queue: str) -> Iterator[Entry]:
+        return map(Entry._make, self._db.execute(_ENTRIES, [self._host_queue(host_queue)[0], -1]))
 
     @_explained
     def logs(self, shard: int) -> Logs:

@@ -75,9 +75,9 @@ def pack_commands(commands: list[Command]) -> bytes:
     return b"".join(parts)
 
 
-def _abbreviations(lane: str) -> tuple[tuple[bytes, bytes], ...]:
+def _abbreviations(host_queue: str) -> tuple[tuple[bytes, bytes], ...]:
     """A record names its own host up to four times. Records are JSON and URLs, so free of these bytes."""
-    host = home_of(lane)
+    host = home_of(host_queue)
     return (
         (f"https://{host}/".encode(), b"\1"),
         (f"http://{host}/".encode(), b"\2"),
@@ -85,8 +85,8 @@ def _abbreviations(lane: str) -> tuple[tuple[bytes, bytes], ...]:
     )
 
 
-def pack_entries(lane: str, entries: list[Entry]) -> list[bytes]:
-    https, http, root = _abbreviations(lane)
+def pack_entries(host_queue: str, entries: list[Entry]) -> list[bytes]:
+    https, http, root = _abbreviations(host_queue)
     return [
         _HEADER.pack(number >> 32, number & 0xFFFFFFFF, queue)
         + record.replace(*https).replace(*http).replace(*root)
@@ -94,8 +94,8 @@ def pack_entries(lane: str, entries: list[Entry]) -> list[bytes]:
     ]
 
 
-def unpack_entries(lane: str, rank: int, values: list[bytes]) -> Iterator[Entry]:
-    https, http, root = (pair[::-1] for pair in _abbreviations(lane))
+def unpack_entries(host_queue: str, rank: int, values: list[bytes]) -> Iterator[Entry]:
+    https, http, root = (pair[::-1] for pair in _abbreviations(host_queue))
     for data in values:
         high, low, queue = _HEADER.unpack_from(data)
         record = data[_HEADER.size :].replace(*root).replace(*http).replace(*https)
@@ -105,15 +105,15 @@ def unpack_entries(lane: str, rank: int, values: list[bytes]) -> Iterator[Entry]
 def pack_letters(offers: list[Offer]) -> list[bytes]:
     # Keys are too long for JSON numbers.
     rows = [
-        (lane, str(key), record.decode(), priority, urgent, level, list(map(str, passes)), force)
-        for lane, key, record, priority, urgent, level, passes, force in offers
+        (host_queue, str(key), record.decode(), priority, urgent, level, list(map(str, passes)), force)
+        for host_queue, key, record, priority, urgent, level, passes, force in offers
     ]
     return [orjson.dumps(rows[at : at + CHUNK]) for at in range(0, len(rows), CHUNK)]
 
 
 def unpack_letters(letters: list[bytes]) -> list[Offer]:
     return [
-        Offer(lane, int(key), record.encode(), priority, urgent, level, tuple(map(int, passes)), force)
+        Offer(host_queue, int(key), record.encode(), priority, urgent, level, tuple(map(int, passes)), force)
         for letter in letters
-        for lane, key, record, priority, urgent, level, passes, force in orjson.loads(letter)
+        for host_queue, key, record, priority, urgent, level, passes, force in orjson.loads(letter)
     ]

@@ -147,4 +147,4 @@ def test_other_scrapy_commands_import_nothing_more_of_ours():
         print(*sorted(set(sys.modules) - before))
     """
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert imported == ["larbinpack", "larbinpack.cli", "larbinpack.cli.command", "larbinpack.crawl"]
+    assert imported == ["larbinpack", "larbinpack.cli", "larbinpack.cli.command"]

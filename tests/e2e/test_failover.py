@@ -10,7 +10,7 @@ from tests.support.servers import RedisCluster, Servers, WatchedRedis
 
 pytestmark = pytest.mark.slow
 
-FLEET = "larbin:{larbin:fleet}:"
+ROSTER = "larbin:{larbin:fleet}:"
 BUSY = """
 import collections, functools, itertools, operator, time
 
@@ -51,11 +51,11 @@ def test_a_cluster_moves_slots_and_loses_a_primary(project, web, tmp_path):
         workers = start_workers(project, web, cluster, 2, LARBIN_SHARDS=100, LARBIN_IP_DELAY=0.002)
         crawl_on(web, 100)
         queue = next(key for node in cluster.primaries for key in node.client.scan_iter("*}:q:*"))
-        for key in (queue.decode(), FLEET):
+        for key in (queue.decode(), ROSTER):
             with cluster.moving(key):
                 time.sleep(2)
             crawl_on(web, 100)
-        cluster.holder(FLEET).kill()
+        cluster.holder(ROSTER).kill()
         check_undisturbed(project, web, urls, workers)
 
 
@@ -64,7 +64,7 @@ def test_a_cluster_node_that_comes_back_empty_stops_the_crawl(project, web, tmp_
     with RedisCluster(tmp_path, replicas=False) as cluster:
         (worker,) = start_workers(project, web, cluster, 1)
         crawl_on(web, 50)
-        node = next(node for node in cluster.primaries if node is not cluster.holder(FLEET))
+        node = next(node for node in cluster.primaries if node is not cluster.holder(ROSTER))
         node.kill()
         node.start(*node.options)
         assert "may lack URLs" in worker.wait(code=1).log

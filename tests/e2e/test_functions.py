@@ -82,7 +82,7 @@ def test_both_work_again_and_again_in_silence_and_leave_nothing(web, tmp_path):
     web.tree(40)
     text = """
         import asyncio, gc, logging, os, signal, sys, threading
-        import larbinpack.crawl.outcomes
+        import larbinpack.core.outcomes
         from larbinpack import acrawl, crawl
 
         def state():

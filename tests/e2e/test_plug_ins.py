@@ -44,7 +44,8 @@ PLAYWRIGHT_SPIDER = """
                 yield self.request(response.urljoin(href))
 """
 PLAYWRIGHT = f"""
-    DOWNLOAD_HANDLERS = dict.fromkeys(["http", "https"], "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler")
+    handler = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
+    DOWNLOAD_HANDLERS = {"http": handler, "https": handler}
     PLAYWRIGHT_LAUNCH_OPTIONS = {{"executable_path": {shutil.which("chromium")!r}}}
 """
 

@@ -5,7 +5,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 
-from larbinpack.crawl.run import Run
+from larbinpack.core.run import Run
 from larbinpack.frontier.clock import Pace
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.net.client import Client, ClientSettings

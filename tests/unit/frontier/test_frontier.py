@@ -37,38 +37,38 @@ class Rig:
         frontier = self.frontier
         self.store.commit(Batch(frontier.cut(self.now)))
         due = self.store.due(
-            [0], self.now, frontier.max_lanes - len(frontier.lanes), frontier.has_work(self.now)
+            [0], self.now, frontier.max_host_queues - len(frontier.host_queues), frontier.has_work(self.now)
         )
-        for _, name in due.lanes:
-            frontier.open_lane(self.shard, name)
+        for _, name in due.host_queues:
+            frontier.open_host_queue(self.shard, name)
         frontier.crowded = due.more_due
 
     def refill(self, meanwhile=lambda: None):
-        lanes = list(self.frontier.running_low.values())
-        wanted = [(0, lane.name, self.frontier.wanted(lane)) for lane in lanes]
+        host_queues = list(self.frontier.running_low.values())
+        wanted = [(0, host_queue.name, self.frontier.wanted(host_queue)) for host_queue in host_queues]
         heads = self.store.heads(wanted)
         meanwhile()  # Redis answers later
-        for lane, (*_, asked), head in zip(lanes, wanted, heads, strict=True):
-            self.frontier.fill(lane, head.entries, asked, head.clock, self.now)
+        for host_queue, (*_, asked), head in zip(host_queues, wanted, heads, strict=True):
+            self.frontier.fill(host_queue, head.entries, asked, head.clock, self.now)
 
     def send(self):
         if popped := self.frontier.pop(self.now):
             self.clocks.begin(popped[0].clock, self.now)
         return popped
 
-    def finish(self, lane, entry, is_well=True, retry_after=None):
-        sent = lane.clock.last
-        self.clocks.end(lane.clock, self.now, retry_after)
+    def finish(self, host_queue, entry, is_well=True, retry_after=None):
+        sent = host_queue.clock.last
+        self.clocks.end(host_queue.clock, self.now, retry_after)
         if is_well:
-            self.clocks.recovered(lane.clock, self.now, sent)
+            self.clocks.recovered(host_queue.clock, self.now, sent)
         else:
-            self.clocks.back_off(lane.clock, self.now, sent)
-            self.clocks.set_aside_if_hopeless(lane.clock, self.now, "503")
-        self.frontier.done(lane, entry)
-        self.frontier.touch(lane)
+            self.clocks.back_off(host_queue.clock, self.now, sent)
+            self.clocks.set_aside_if_hopeless(host_queue.clock, self.now, "503")
+        self.frontier.done(host_queue, entry)
+        self.frontier.touch(host_queue)
 
     def fetch(self, **how):
-        """One request, start to end. Returns its lane and entry."""
+        """One request, start to end. Returns its host queue and entry."""
         self.frontier.has_work(self.now)
         self.refill()
         if popped := self.send():
@@ -96,23 +96,23 @@ def test_every_request_comes_out_once_in_order_and_never_early(seed):
     def send():
         if not (popped := rig.frontier.pop(rig.now)):
             return
-        (lane, entry), pace = popped, paces[popped[0].name]
-        assert (entry.rank, int(entry.record)) == min(queued[lane.name])
-        assert rig.now >= last[lane.name] + pace.delay
-        assert sum(other.name == lane.name for other, _ in flying) < pace.concurrency
+        (host_queue, entry), pace = popped, paces[popped[0].name]
+        assert (entry.rank, int(entry.record)) == min(queued[host_queue.name])
+        assert rig.now >= last[host_queue.name] + pace.delay
+        assert sum(other.name == host_queue.name for other, _ in flying) < pace.concurrency
         if rng.random() < 0.1:
-            rig.frontier.put_back(lane, entry)
+            rig.frontier.put_back(host_queue, entry)
             return
-        queued[lane.name].remove(min(queued[lane.name]))
-        rig.clocks.begin(lane.clock, rig.now)
-        last[lane.name] = rig.now
+        queued[host_queue.name].remove(min(queued[host_queue.name]))
+        rig.clocks.begin(host_queue.clock, rig.now)
+        last[host_queue.name] = rig.now
         flying.append(popped)
 
     def finish():
         if flying:
-            lane, entry = flying.pop(rng.randrange(len(flying)))
-            rig.finish(lane, entry)
-            last[lane.name] = rig.now
+            host_queue, entry = flying.pop(rng.randrange(len(flying)))
+            rig.finish(host_queue, entry)
+            last[host_queue.name] = rig.now
 
     def wait():
         rig.now += rng.choice([0.1, 1, 15])
@@ -130,7 +130,9 @@ def test_every_request_comes_out_once_in_order_and_never_early(seed):
     for _ in range(300):
         rng.choices([*steps, add, crash], [30, 20, 10, 15, 8, 4, 0.5])[0]()
         assert (
-            rig.frontier.in_windows == sum(len(lane.window) for lane in rig.frontier.lanes.values()) <= budget
+            rig.frontier.in_windows
+            == sum(len(host_queue.window) for host_queue in rig.frontier.host_queues.values())
+            <= budget
         )
         assert sum(rig.shard.lengths) == sum(map(len, queued.values())) + len(flying)
     adding = False

@@ -10,8 +10,8 @@ from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import IN_RAM, Changes, Entry, Offer, Waiting
 from larbinpack.stores.base import Batch, Fenced, Outage
-from larbinpack.stores.fleet import Fleet
 from larbinpack.stores.redis import RedisStore
+from larbinpack.stores.roster import Roster
 from larbinpack.stores.sqlite import SqliteStore
 from tests.support.servers import RedisCluster
 
@@ -23,8 +23,8 @@ def join(settings):
         Settings(settings), settings.get("LARBIN_JOB", "job {1}"), settings.get("LARBIN_JOB", "a")
     )
     store.prepare()
-    (fleet := Fleet(store)).answer_roll({})
-    fleet.take(range(store.shards))
+    (roster := Roster(store)).answer_roll({})
+    roster.take(range(store.shards))
     return store
 
 
@@ -35,7 +35,7 @@ class Subject:
 
     def reopen(self):
         if self.store and self.store.shared:
-            Fleet(self.store).leave()
+            Roster(self.store).leave()
         if self.store:
             self.store.close()
         self.store = self._opener()
@@ -49,8 +49,8 @@ class Subject:
         return self.store.heads([(self.shard, HOST, count)])[0]
 
     def due(self, now, limit=10, with_aside=False):
-        lanes, *rest = self.store.due([self.shard], now, limit, with_aside)
-        return [name for _, name in lanes], *rest
+        host_queues, *rest = self.store.due([self.shard], now, limit, with_aside)
+        return [name for _, name in host_queues], *rest
 
 
 @pytest.fixture(scope="module")
@@ -95,10 +95,10 @@ def test_a_large_commit(subject):
     entries = [entry(n) for n in range(20_000)]
     subject.commit(arrivals={HOST: False}, added={HOST: entries})
     assert list(subject.store.entries(HOST)) == entries
-    assert list(subject.store.lanes()) == [(HOST, None)]
+    assert list(subject.store.host_queues()) == [(HOST, None)]
 
 
-def test_lanes_wake_in_order(subject):
+def test_host_queues_wake_in_order(subject):
     waiting = {"late": Waiting(90), "early": Waiting(10), "parked": Waiting(20, True), "here": IN_RAM}
     subject.commit(waiting=waiting, arrivals={"new": False, "urgent": True, "late": False})
     assert subject.due(60) == (["urgent", "early", "new"], False, True)
@@ -119,11 +119,11 @@ def test_clocks_logs_and_meta_survive(subject):
     assert (saved.meta, subject.head().clock) == ({"at": 50.0}, clock)
 
 
-def test_notes(subject):
-    subject.store.commit(Batch(notes={"t": {"a": b"1", "é": b"2"}, "other": {"a": b"3"}}))
-    subject.store.commit(Batch(notes={"t": {"a": b"4"}}))
-    assert subject.store.recall("t", ["a", "missing"]) == [b"4", None]
-    assert dict(subject.store.notes("t")) == {"a": b"4", "é": b"2"}
+def test_tables(subject):
+    subject.store.commit(Batch(rows={"t": {"a": b"1", "é": b"2"}, "other": {"a": b"3"}}))
+    subject.store.commit(Batch(rows={"t": {"a": b"4"}}))
+    assert subject.store.raw_values("t", ["a", "missing"]) == [b"4", None]
+    assert dict(subject.store.raw_rows("t")) == {"a": b"4", "é": b"2"}
 
 
 def test_budgets(subject):

@@ -6,10 +6,10 @@ import pytest
 from scrapy.settings import Settings
 
 from larbinpack.errors import JobError
-from larbinpack.stores import fleet as module
+from larbinpack.stores import roster as module
 from larbinpack.stores.base import Batch, Fenced
-from larbinpack.stores.fleet import Fleet
 from larbinpack.stores.redis import RedisStore
+from larbinpack.stores.roster import Roster
 from tests.support.project import wait_until
 
 LEASE = 1.0
@@ -23,16 +23,16 @@ def join(redis_server, monkeypatch):
     def join(shards=None):
         store = RedisStore(Settings(redis_server.settings), "job", "larbin", shards)
         store.prepare()
-        (fleet := Fleet(store)).answer_roll({})
-        return store, fleet
+        (roster := Roster(store)).answer_roll({})
+        return store, roster
 
     return join
 
 
-def tries_to_take(fleet, seconds):
+def tries_to_take(roster, seconds):
     until = time.monotonic() + seconds
-    wait_until(lambda: fleet.answer_roll({}) and (fleet.take([0]) or time.monotonic() > until))
-    return fleet.take([0]) == [0]
+    wait_until(lambda: roster.answer_roll({}) and (roster.take([0]) or time.monotonic() > until))
+    return roster.take([0]) == [0]
 
 
 def test_a_shard_passes_when_it_is_released_or_its_holder_leaves(join):
@@ -74,28 +74,26 @@ def test_an_outage_that_all_sit_through_costs_no_lease(join, redis_server):
 
 
 def test_leases_that_redis_forgot_are_waited_out(join, redis_server):
-    began, (_, fleet) = time.monotonic(), join()
+    began, (_, roster) = time.monotonic(), join()
     redis_server.client.flushall()
     with pytest.raises(Fenced, match="lost its latest writes"):
-        fleet.answer_roll({})
-    fleet.start_over()
-    assert tries_to_take(fleet, 10 * LEASE) and time.monotonic() - began >= LEASE
+        roster.answer_roll({})
+    roster.start_over()
+    assert tries_to_take(roster, 10 * LEASE) and time.monotonic() - began >= LEASE
 
 
 def test_the_number_of_shards_is_fixed_when_the_job_is_made(join, redis_server):
     rival = RedisStore(Settings(redis_server.settings), "job", "larbin")
     store, _ = join(1000)
-    store.commit(Batch(notes={"urls": {str(n): b"1" for n in range(500)}}))
+    store.commit(Batch(rows={"urls": {str(n): b"1" for n in range(500)}}))
     rival.prepare()
-    assert rival.shards == join()[0].shards == 1000 and len(dict(rival.notes("urls"))) == 500
+    assert rival.shards == join()[0].shards == 1000 and len(dict(rival.raw_rows("urls"))) == 500
     assert len({store.shard_of(f"h{n}.localhost") for n in range(500)}) > 300
     with pytest.raises(JobError, match="made with 1000 shards, not 64"):
         join(64)
 
 
 def test_a_job_that_does_not_say_has_64_shards(join, redis_server):
-    RedisStore(Settings(redis_server.settings), "job", "larbin").commit(
-        Batch(notes={"job": {"format": b"1"}})
-    )
+    RedisStore(Settings(redis_server.settings), "job", "larbin").commit(Batch(rows={"job": {"format": b"1"}}))
     with pytest.raises(JobError, match="made with 64 shards"):
         join(128)

@@ -26,11 +26,11 @@ def open_store(settings):
 
 
 def note(store, value):
-    store.commit(Batch(notes={"t": {"key": value}}))
+    store.commit(Batch(rows={"t": {"key": value}}))
 
 
 def read(store):
-    return store.recall("t", ["key"])[0]
+    return store.raw_values("t", ["key"])[0]
 
 
 def succeeds(call, *args):

@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from larbinpack.crawl.checks import Checks
-from larbinpack.crawl.dispatch import Dispatcher
-from larbinpack.crawl.fetch import Fetcher
-from larbinpack.crawl.logins import Logins
-from larbinpack.crawl.outcomes import Done, Failed, Held, Later, Moved, Outcome
-from larbinpack.crawl.politeness import Politeness
-from larbinpack.crawl.reading import Reading
-from larbinpack.crawl.retries import Retries
-from larbinpack.crawl.robots import Robots
-from larbinpack.crawl.writing import Writing
+from larbinpack.core.checks import Checks
+from larbinpack.core.dispatch import Dispatcher
+from larbinpack.core.fetch import Fetcher
+from larbinpack.core.logins import Logins
+from larbinpack.core.outcomes import Done, Failed, Held, Later, Moved, Outcome
+from larbinpack.core.politeness import Politeness
+from larbinpack.core.reading import Reading
+from larbinpack.core.retries import Retries
+from larbinpack.core.robots import Robots
+from larbinpack.core.writing import Writing
 from larbinpack.errors import FetchError, Reason
 from larbinpack.extract.document import Document
 from larbinpack.extract.walls import wall_in
@@ -42,7 +42,7 @@ from larbinpack.urls.parse import Base, split
 from larbinpack.urls.reach import Reach
 
 if TYPE_CHECKING:
-    from larbinpack.crawl.rendering import Renderer
+    from larbinpack.core.rendering import Renderer
 
 # An item takes five times its body's memory until it is written, so only a few are made in one turn.
 WRITING_SECONDS_PER_BYTE = 1e-8
@@ -161,7 +161,7 @@ class Visitor:
         # Under a budget, the host's next turn waits for this page's links, to go to the best there is.
         release = None if self.budgets.any else partial(self.politeness.release, ticket)
         document = await self.reading.read(
-            fetched, after_crash=bool(ticket.lane.shard.quiet_since), before_waiting=release
+            fetched, after_crash=bool(ticket.host_queue.shard.quiet_since), before_waiting=release
         )
         if self.renderer and self.renderer.wants(link, fetched, document):
             fetched, document = await self.renderer.render(ticket, fetched, document)

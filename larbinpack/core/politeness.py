@@ -8,8 +8,8 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
-from larbinpack.crawl.bandwidth import Bandwidth
-from larbinpack.crawl.connectivity import Connectivity
+from larbinpack.core.bandwidth import Bandwidth
+from larbinpack.core.connectivity import Connectivity
 from larbinpack.errors import FetchError, Reason
 from larbinpack.frontier.clock import Clocks, HostClock
 from larbinpack.job.queue import JobQueue
@@ -62,12 +62,12 @@ class Politeness:
     def expect(self, ticket: Ticket) -> None:
         """Keep the scheduler from handing out the ticket's place at its host, until ``release``."""
         ticket.is_expected = True
-        ticket.lane.clock.expected += 1
+        ticket.host_queue.clock.expected += 1
 
     def release(self, ticket: Ticket, *, was_sent_unseen: bool = False) -> None:
         """``was_sent_unseen`` is for a request that may have gone to the host without taking its turn."""
         if ticket.is_expected:
-            clock, ticket.is_expected = ticket.lane.clock, False
+            clock, ticket.is_expected = ticket.host_queue.clock, False
             clock.expected -= 1
             if was_sent_unseen:
                 self.clocks.begin(clock, now())
@@ -89,7 +89,7 @@ class Politeness:
     async def begin(self, target: Target, host: str, ticket: Ticket | None) -> Turn:
         """Wait until the host and its address are due. Follow up with ``end``."""
         clock = self.clocks[target.slot]
-        if ticket and ticket.is_expected and ticket.lane.clock is clock:
+        if ticket and ticket.is_expected and ticket.host_queue.clock is clock:
             ticket.is_expected = False
         else:
             clock.expected += 1
@@ -122,7 +122,7 @@ class Politeness:
             if clock.active >= clock.connections:
                 await self._turn_ended.setdefault(clock, asyncio.Event()).wait()
             elif wait > 0:
-                if self._engine.is_interrupted() and not self._queue.frontier.lanes:
+                if self._engine.is_interrupted() and not self._queue.frontier.host_queues:
                     raise Withdrawn
                 await asyncio.sleep(min(wait, RECHECK))
             elif not is_reserved:
@@ -134,7 +134,7 @@ class Politeness:
     def _may_send(self, clock: HostClock, ticket: Ticket | None) -> bool:
         if self._supervisor.outage or (ticket and ticket.frontier is not self._queue.frontier):
             return False
-        shard = ticket.lane.shard.number if ticket else self._store.shard_of(clock.name)
+        shard = ticket.host_queue.shard.number if ticket else self._store.shard_of(clock.name)
         return self._store.may_send(shard) and not self._engine.is_closing()
 
     async def _wait_for_shared_turn(self, clock: HostClock) -> None:
@@ -181,11 +181,11 @@ class Politeness:
         self.tidy()
 
     def recovered(self, ticket: Ticket) -> None:
-        self.clocks.recovered(ticket.lane.clock, now(), ticket.sent)
+        self.clocks.recovered(ticket.host_queue.clock, now(), ticket.sent)
 
     def back_off(self, ticket: Ticket, why: str) -> bool:
         """The ticket's host is in trouble. Say whether it has been so for too long, and is set aside."""
-        clock, at = ticket.lane.clock, now()
+        clock, at = ticket.host_queue.clock, now()
         self.clocks.back_off(clock, at, ticket.sent, self.connectivity.back_at)
         is_hopeless = self.clocks.set_aside_if_hopeless(clock, at, why)
         self._changed(clock, is_lasting=True)
@@ -204,15 +204,15 @@ class Politeness:
     def tidy(self) -> None:
         if (at := now()) >= self._tidy_at:
             self._tidy_at = at + TIDY_EVERY
-            self.clocks.forget_idle(at, self._queue.frontier.lanes.__contains__)
+            self.clocks.forget_idle(at, self._queue.frontier.host_queues.__contains__)
 
     def _changed(self, clock: HostClock, *, is_lasting: bool = False) -> None:
         """Tell the scheduler that a clock has moved; with ``is_lasting``, in a way worth storing."""
         frontier = self._queue.frontier
-        if lane := frontier.lanes.get(clock.name):
-            frontier.touch(lane)
+        if host_queue := frontier.host_queues.get(clock.name):
+            frontier.touch(host_queue)
             if is_lasting:
-                frontier.save_clock(lane)
+                frontier.save_clock(host_queue)
             self._engine.wake()
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from larbinpack.crawl.fetch import Fetcher
-from larbinpack.crawl.politeness import Politeness
-from larbinpack.crawl.project import Project
+from larbinpack.core.fetch import Fetcher
+from larbinpack.core.politeness import Politeness
+from larbinpack.core.project import Project
 from larbinpack.errors import FetchError, Reason
 from larbinpack.extract.pool import Readers
 from larbinpack.frontier import robots

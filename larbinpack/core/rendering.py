@@ -6,10 +6,10 @@ import logging
 from dataclasses import replace
 from functools import partial
 
-from larbinpack.crawl.logins import Logins
-from larbinpack.crawl.politeness import Politeness
-from larbinpack.crawl.reading import Reading
-from larbinpack.crawl.side_requests import SideRequests
+from larbinpack.core.logins import Logins
+from larbinpack.core.politeness import Politeness
+from larbinpack.core.reading import Reading
+from larbinpack.core.side_requests import SideRequests
 from larbinpack.errors import FetchError, PageTrouble, Reason
 from larbinpack.extract.document import Document
 from larbinpack.extract.walls import wall_in

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from larbinpack.crawl.outcomes import Done, Failed, Moved
+from larbinpack.core.outcomes import Done, Failed, Moved
 from larbinpack.errors import NO_ANSWER, FetchError, Reason
 from larbinpack.job.tables import Tables
 from larbinpack.options import Options

@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 import logging
 
-from larbinpack.crawl.history import History
-from larbinpack.crawl.outcomes import Done, Failed, Held, Later, Outcome
-from larbinpack.crawl.side_lanes import SideLanes
-from larbinpack.crawl.visit import Visitor
+from larbinpack.core.history import History
+from larbinpack.core.outcomes import Done, Failed, Held, Later, Outcome
+from larbinpack.core.side_queues import SideQueues
+from larbinpack.core.visit import Visitor
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.queue import JobQueue
@@ -29,17 +29,17 @@ class LinkCrawl:
         self,
         supervisor: Supervisor,
         queue: JobQueue,
-        side_lanes: SideLanes,
+        side_queues: SideQueues,
         history: History,
         seeder: Seeder,
         admission: Admission,
         follower: Follower,
         visitor: Visitor,
     ) -> None:
-        self._supervisor, self._queue, self._side_lanes, self._history = (
+        self._supervisor, self._queue, self._side_queues, self._history = (
             supervisor,
             queue,
-            side_lanes,
+            side_queues,
             history,
         )
         self.seeder, self.admission, self.visitor = seeder, admission, visitor
@@ -63,7 +63,7 @@ class LinkCrawl:
         return self._has_code_error and not self._has_page
 
     def admits(self, ticket: Ticket) -> bool:
-        is_old = ticket.entry.id < ticket.lane.shard.first_id
+        is_old = ticket.entry.id < ticket.host_queue.shard.first_id
         if error := self.admission.refusal(ticket.target.subject, may_have_place=is_old):
             self._settle(ticket, Held(error))
         return not error
@@ -99,9 +99,9 @@ class LinkCrawl:
         if outcome is None or ticket.is_withdrawn or ticket.frontier is not self._queue.frontier:
             return ticket.end(is_acknowledged=False)
         if isinstance(outcome, Later):
-            self._side_lanes.retry(ticket, outcome.link, is_last_try=outcome.is_last_try)
+            self._side_queues.retry(ticket, outcome.link, is_last_try=outcome.is_last_try)
         elif isinstance(outcome, Held):
-            self._side_lanes.keep(ticket, link, Queue.HELD, outcome.error)
+            self._side_queues.keep(ticket, link, Queue.HELD, outcome.error)
             self._follower.count(outcome.error.reason)
             if (
                 self.visitor.options.audit
@@ -112,7 +112,7 @@ class LinkCrawl:
         elif not link.flags & OPTIONAL:
             is_queued = False
             if isinstance(outcome, Failed) and outcome.kept:
-                is_queued = self._side_lanes.keep(ticket, outcome.kept, Queue.FAILED, outcome.error)
+                is_queued = self._side_queues.keep(ticket, outcome.kept, Queue.FAILED, outcome.error)
             self._history.record(link, outcome, is_queued=is_queued)
             self._has_page |= isinstance(outcome, Done) and outcome.is_page
             self._has_code_error |= isinstance(outcome, Failed) and outcome.error.reason is Reason.CODE_ERROR

@@ -1,31 +1,28 @@
-"""One run of a job: it builds the parts, once, and sees them from the first request to the last commit."""
+"""Build the parts of a run, once, and hand each what it needs of the others."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Awaitable, Callable
-from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from larbinpack.crawl.checks import Checks
-from larbinpack.crawl.connectivity import Connectivity
-from larbinpack.crawl.dispatch import Dispatcher
-from larbinpack.crawl.fetch import Fetcher
-from larbinpack.crawl.history import History
-from larbinpack.crawl.links import LinkCrawl
-from larbinpack.crawl.logins import Logins
-from larbinpack.crawl.politeness import Politeness
-from larbinpack.crawl.project import Project
-from larbinpack.crawl.reading import Reading
-from larbinpack.crawl.requeue import Requeue
-from larbinpack.crawl.retries import Retries
-from larbinpack.crawl.robots import Robots
-from larbinpack.crawl.side_lanes import SideLanes
-from larbinpack.crawl.side_requests import SideRequests
-from larbinpack.crawl.verdict import Verdict, verdict_on
-from larbinpack.crawl.visit import Visitor
-from larbinpack.crawl.writing import Writing
+from larbinpack.core.checks import Checks
+from larbinpack.core.connectivity import Connectivity
+from larbinpack.core.dispatch import Dispatcher
+from larbinpack.core.fetch import Fetcher
+from larbinpack.core.history import History
+from larbinpack.core.links import LinkCrawl
+from larbinpack.core.logins import Logins
+from larbinpack.core.politeness import Politeness
+from larbinpack.core.project import Project
+from larbinpack.core.reading import Reading
+from larbinpack.core.requeue import Requeue
+from larbinpack.core.retries import Retries
+from larbinpack.core.robots import Robots
+from larbinpack.core.side_queues import SideQueues
+from larbinpack.core.side_requests import SideRequests
+from larbinpack.core.verdict import Verdict
+from larbinpack.core.visit import Visitor
+from larbinpack.core.writing import Writing
 from larbinpack.errors import JobError
 from larbinpack.extract.pool import Readers
 from larbinpack.frontier.clock import Clocks, Pace
@@ -34,8 +31,8 @@ from larbinpack.job.commit import Committer
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tables import Tables
-from larbinpack.job.tickets import Target, Ticket
-from larbinpack.job.timing import move_past, now
+from larbinpack.job.tickets import Target
+from larbinpack.job.timing import move_past
 from larbinpack.job.workers import RedisWorkers, Workers
 from larbinpack.net.client import Client
 from larbinpack.net.dns import Resolver
@@ -59,20 +56,15 @@ from larbinpack.policy.rules import RuleChanges, rules_of
 from larbinpack.policy.seeder import Seeder
 from larbinpack.policy.session import Session
 from larbinpack.policy.sitemap_links import SitemapLinks
-from larbinpack.seen.classic import ClassicTable
 from larbinpack.seen.keys import Keys
-from larbinpack.stores.base import Fenced, Store
+from larbinpack.stores.base import Store
 from larbinpack.stores.tables import HAS_FINISHED, HAS_HISTORY, IDENTITY
 
 if TYPE_CHECKING:
-    from larbinpack.crawl.rendering import Renderer
-
-logger = logging.getLogger("larbinpack")
-
-STARTS_AT_ONCE = 128  # each may mean a TLS handshake, and they would all fall in one turn of the loop
+    from larbinpack.core.rendering import Renderer
 
 
-class Run:
+class Parts:
     def __init__(
         self,
         options: Options,
@@ -110,14 +102,14 @@ class Run:
         self.robots = Robots(
             options, project, self.fetcher, politeness, tables, self._readers, counts, self._secrets_for
         )
-        self._side_lanes = SideLanes(options, supervisor, queue, tables)
+        self._side_queues = SideQueues(options, supervisor, queue, tables)
         self.dispatcher = Dispatcher(
             options,
             project,
             supervisor,
             store,
             queue,
-            self._side_lanes,
+            self._side_queues,
             politeness,
             self.robots,
             self._slices,
@@ -127,7 +119,6 @@ class Run:
         self.on_end: list[Callable[[], Awaitable[None]]] = []  # once the crawl has stopped and is committed
         self.verdict: Verdict | None = None  # unless the crawl ends on an error
         self.remarks: list[str] = []  # lines for the summary
-        self._is_reviving = False
         self.had_finished = bool(store.value(HAS_FINISHED))
         self.is_resumed = self._take_up_job()
         self.links = self._link_crawl(link_hook) if has_links else None
@@ -172,7 +163,7 @@ class Run:
         tables.put_value(HAS_HISTORY, self.history.is_kept)
         pages = PageMaker(options, anchor_texts=follower.needs_texts or self.session.has_login)
         counts = supervisor.counts
-        self._requeue = Requeue(options, tables, self._side_lanes, follower, counts, seeder.take_line)
+        self._requeue = Requeue(options, tables, self._side_queues, follower, counts, seeder.take_line)
         digests = Digests(options, is_recorded=self.history.is_kept or bool(refresh))
         reading = Reading(supervisor, self._readers, pages.wanted)
         logins, renderer = self._logins_and_renderer(reading)
@@ -202,7 +193,7 @@ class Run:
             writing=Writing(self._project, pages, digests, self.duplicates, refresh, counts),
         )
         return LinkCrawl(
-            supervisor, queue, self._side_lanes, self.history, seeder, admission, follower, visitor
+            supervisor, queue, self._side_queues, self.history, seeder, admission, follower, visitor
         )
 
     def _logins_and_renderer(self, reading: Reading) -> tuple[Logins | None, Renderer | None]:
@@ -213,136 +204,12 @@ class Run:
             if options.wait_for:
                 raise JobError("wait_for is for rendered pages: add render=auto or render=always")
             return logins, None
-        from larbinpack.crawl.rendering import Renderer
+        from larbinpack.core.rendering import Renderer
 
         return logins, Renderer(options, self.politeness, requests, reading, session, logins, counts)
 
-    def _pace_of(self, lane: str) -> Pace:
-        return self._project.pace_of(lane) if lane == home_of(lane) else Pace(0, 1 << 30)
+    def _pace_of(self, host_queue: str) -> Pace:
+        return self._project.pace_of(host_queue) if host_queue == home_of(host_queue) else Pace(0, 1 << 30)
 
     def _secrets_for(self, url: str, target: Target) -> Fields:
         return self.session.headers_for(url, target.subject.seed) if target.is_link else {}
-
-    def begin(self) -> None:
-        if self.is_resumed and not self.store.shared and (queued := sum(self.store.lengths())):
-            logger.info("Resuming the job in %s: %s requests are queued", self.store.place, f"{queued:,}")
-        self.tables.before_commit.append(self.politeness.tidy)
-        self.tables.put_value(HAS_FINISHED, False)
-        for listener in self.on_begin:
-            listener()
-        if self.links:
-            self.supervisor.spawn(self.links.admission.watch_for_denials())
-            self.supervisor.spawn(self._requeue.watch_for_retries(then=self.committer.look_again))
-        self.committer.start(self._requeue.take_line if self.links else None)
-
-    async def queue_seeds(self) -> None:
-        assert self.links
-        try:
-            await self.links.seeder.read_seeds(self.committer)
-            if refresh := self.links.visitor.refresh:
-                await refresh.queue_earlier()
-        except JobError as error:
-            self.supervisor.fail(error)
-
-    def next_request(self) -> Ticket | None:
-        """Start the links that are due, until a request of the project's own is."""
-        links, ticket = self.links, None
-        try:
-            for _ in range(STARTS_AT_ONCE):
-                if self.committer.is_stalled or (links and not links.has_room):
-                    return None
-                ticket = self.dispatcher.next_ticket(links.admits if links else None)
-                if not (links and ticket and ticket.target.is_link):
-                    return ticket
-                links.start(ticket)
-            self.supervisor.engine.wake()
-        except JobError as error:
-            self.supervisor.fail(error)
-        finally:
-            if self.queue.frontier.running_low:
-                self.committer.nudge()
-        return None
-
-    def has_work(self) -> bool:
-        """False lets the engine fall idle, though entries may be left that are not worth waiting for."""
-        frontier = self.queue.frontier
-        if (self.links and self.links.is_busy) or self._is_reviving or self.committer.has_work:
-            return True
-        if frontier.has_work(now()) or frontier.running_low:
-            return True
-        if self._side_lanes.has_last_tries:
-            self._is_reviving = True
-            self.supervisor.spawn(self._begin_last_tries())
-        return self._is_reviving
-
-    async def _begin_last_tries(self) -> None:
-        self.robots.try_again_at_once()
-        await self._side_lanes.begin_last_tries()
-        self.committer.look_again()
-        self._is_reviving = False
-
-    def may_end(self) -> bool:
-        """Asked when the engine is idle."""
-        frontier = self.queue.frontier
-        if self.options.keep_open or not self._workers.finished:
-            return False
-        if self.store.durable or frontier.giving_up or not any(frontier.shards[0].lengths):
-            return True
-        frontier.give_up()  # nothing will resume this crawl, so what was set aside must fail in the open
-        self.committer.look_again()
-        self.supervisor.engine.wake()
-        return False
-
-    async def end(self, reason: str) -> None:
-        """After the last callback and pipeline, and before the outputs close."""
-        supervisor = self.supervisor
-        self.dispatcher.close()
-        await self.committer.stop()
-        try:
-            self.tables.put_value(HAS_FINISHED, reason == "finished")
-            await self.committer.commit([])
-            if not supervisor.failure:
-                if self.links and reason == "finished" and (why := await self.history.why_all_failed()):
-                    logger.error("Every seed failed: %s", why)
-                    supervisor.exit_with(1)
-                if self.links and self.links.has_only_code_errors:
-                    logger.error("A hook or pipeline failed on every page")
-                    supervisor.exit_with(1)
-                self.remarks += self.links.visitor.reading.remarks() if self.links else ()
-                judge = partial(verdict_on, self.store, supervisor.stats, reason, is_resumed=self.is_resumed)
-                self.verdict = await self.tables.call(judge)
-                for conclude in self.on_end:
-                    await conclude()
-        except Fenced:
-            self.committer.reset()
-        except (JobError, OSError) as error:
-            supervisor.fail(error)
-        if supervisor.failure and self.store.durable:
-            logger.error(
-                "Stopped: %s. Nothing is lost; fix that and run the same command again.", supervisor.failure
-            )
-
-    async def close(self) -> None:
-        """The last commit, which takes in what ``closed()`` did to the spider's state."""
-        shards = list(self.queue.frontier.shards.values())
-        try:
-            if self.store.durable and not self.supervisor.failure:
-                await self.committer.commit(shards)
-                for shard in shards:
-                    for table, name in ((shard.urls, "hashtable.bin"), (shard.content, "dupfile.bin")):
-                        if isinstance(table, ClassicTable):
-                            Path(self.options.scrapy.jobdir, name).write_bytes(table.bits)
-        except Fenced:
-            pass
-        except (JobError, OSError) as error:
-            self.supervisor.fail(error)
-        finally:
-            await self._workers.leave()
-            self.supervisor.cancel_tasks()
-            if self.links and self.links.visitor.renderer:
-                await self.links.visitor.renderer.close()
-            self._client.close()
-            self._readers.close()
-            await self._resolver.close()
-            for store in filter(None, (self.store, self._earlier)):
-                store.close()

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from larbinpack.crawl.politeness import Politeness
-from larbinpack.crawl.project import Project
+from larbinpack.core.politeness import Politeness
+from larbinpack.core.project import Project
 from larbinpack.errors import FetchError
 from larbinpack.job.tickets import Target, Ticket, Withdrawn
 from larbinpack.net.client import Client, StaleConnection

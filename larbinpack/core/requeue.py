@@ -13,8 +13,8 @@ from dataclasses import replace
 
 import orjson
 
-from larbinpack.crawl.retries import Trouble, trouble_of
-from larbinpack.crawl.side_lanes import SideLanes
+from larbinpack.core.retries import Trouble, trouble_of
+from larbinpack.core.side_queues import SideQueues
 from larbinpack.errors import FetchError, Reason
 from larbinpack.job.tables import Tables
 from larbinpack.job.timing import now
@@ -45,12 +45,12 @@ class Requeue:
         self,
         options: Options,
         tables: Tables,
-        side_lanes: SideLanes,
+        side_queues: SideQueues,
         follower: Follower,
         counts: dict[str, int],
         take_seed: Callable[[bytes], None],
     ) -> None:
-        self._tables, self._side_lanes, self._follower, self._counts = tables, side_lanes, follower, counts
+        self._tables, self._side_queues, self._follower, self._counts = tables, side_queues, follower, counts
         self._retry_statuses, self._take_seed = options.scrapy.retry_statuses, take_seed
         self._obeyed = set(self._read())  # a run lets out all that earlier ones have kept
 
@@ -83,5 +83,5 @@ class Requeue:
             for key, selection in (await self._tables.call(self._read)).items():
                 if key not in self._obeyed:
                     self._obeyed.add(key)
-                    await self._side_lanes.let_out(selection)
+                    await self._side_queues.let_out(selection)
                     then()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from larbinpack.crawl.outcomes import Done
-from larbinpack.crawl.project import Project
+from larbinpack.core.outcomes import Done
+from larbinpack.core.project import Project
 from larbinpack.errors import FetchError, Reason
 from larbinpack.extract.document import Document
 from larbinpack.job.tickets import Ticket

@@ -43,9 +43,9 @@ def verdict_on(store: Store, stats: Stats, reason: str, *, is_resumed: bool) -> 
     else:
         advice = "Their errbacks were called."
     aside = (
-        f"{home_of(lane)}: {clock.aside}"
-        for lane, clock in store.lanes()
-        if clock and clock.aside and clock.aside not in KEPT and next(store.entries(lane), None)
+        f"{home_of(host_queue)}: {clock.aside}"
+        for host_queue, clock in store.host_queues()
+        if clock and clock.aside and clock.aside not in KEPT and next(store.entries(host_queue), None)
     )
     hosts = tuple(islice(aside, HOSTS_NAMED)) if queued and reason == "finished" else ()
     return Verdict(False, f"The crawl is not complete: {', and '.join(missing)}. {advice}", hosts)

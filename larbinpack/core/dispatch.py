@@ -7,12 +7,12 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from larbinpack.crawl.politeness import Politeness
-from larbinpack.crawl.project import Project
-from larbinpack.crawl.robots import Robots, Unavailable
-from larbinpack.crawl.side_lanes import SideLanes
+from larbinpack.core.politeness import Politeness
+from larbinpack.core.project import Project
+from larbinpack.core.robots import Robots, Unavailable
+from larbinpack.core.side_queues import SideQueues
 from larbinpack.errors import FetchError, Reason
-from larbinpack.frontier.shard import Queue, home_of, side_lane
+from larbinpack.frontier.shard import Queue, home_of, side_queue
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tickets import Target, Ticket, Withdrawn
@@ -36,14 +36,14 @@ class Dispatcher:
         supervisor: Supervisor,
         store: Store,
         queue: JobQueue,
-        side_lanes: SideLanes,
+        side_queues: SideQueues,
         politeness: Politeness,
         robots: Robots,
         slices: TimeSlices,
     ) -> None:
         self._project, self._supervisor, self._store, self._queue = project, supervisor, store, queue
-        self._side_lanes, self._politeness, self._robots, self._slices = (
-            side_lanes,
+        self._side_queues, self._politeness, self._robots, self._slices = (
+            side_queues,
             politeness,
             robots,
             slices,
@@ -67,14 +67,14 @@ class Dispatcher:
             if (popped := frontier.pop(at)) is None:
                 self._set_alarm(frontier.next_due())
                 return None
-            lane, entry = popped
-            if not self._store.may_send(lane.shard.number):
-                frontier.put_back(lane, entry)
+            host_queue, entry = popped
+            if not self._store.may_send(host_queue.shard.number):
+                frontier.put_back(host_queue, entry)
                 return None
-            if (target := self._target_of(entry.record, home_of(lane.name))) is None:
-                frontier.done(lane, entry)
+            if (target := self._target_of(entry.record, home_of(host_queue.name))) is None:
+                frontier.done(host_queue, entry)
                 continue
-            ticket = Ticket(frontier, lane, entry, target)
+            ticket = Ticket(frontier, host_queue, entry, target)
             if entry.queue in (Queue.FAILED, Queue.HELD):
                 self._release_kept(ticket, at)
             elif (not admits or not target.is_link or admits(ticket)) and self._is_ready(ticket, at):
@@ -101,26 +101,26 @@ class Dispatcher:
         )
 
     def _release_kept(self, ticket: Ticket, at: float) -> None:
-        if (until := self._side_lanes.kept_until(ticket)) > at:
+        if (until := self._side_queues.kept_until(ticket)) > at:
             self._rest(ticket, until, aside=Queue(ticket.entry.queue).name.lower())
         else:
-            self._side_lanes.count_release(ticket)
-            self._move(ticket, home_of(ticket.lane.name))
+            self._side_queues.count_release(ticket)
+            self._move(ticket, home_of(ticket.host_queue.name))
 
     def _is_ready(self, ticket: Ticket, at: float) -> bool:
         """If not, the entry has been put back or moved, and will come again."""
-        lane, target, home = ticket.lane, ticket.target, home_of(ticket.lane.name)
-        if ticket.frontier.giving_up and lane.clock.aside:
-            ticket.refusal = FetchError(Reason.SET_ASIDE, lane.clock.aside)
+        host_queue, target, home = ticket.host_queue, ticket.target, home_of(ticket.host_queue.name)
+        if ticket.frontier.giving_up and host_queue.clock.aside:
+            ticket.refusal = FetchError(Reason.SET_ASIDE, host_queue.clock.aside)
             return True
-        if home != lane.name and target.due > at:
+        if home != host_queue.name and target.due > at:
             return self._rest(ticket, target.due)
         if target.url:
             origin, clock = split(target.url)[0], self._politeness.clocks[home]
-            if not lane.resolved and self._politeness.needs_lookup(clock, host_of(origin), target):
-                lane.resolved = True
+            if not host_queue.resolved and self._politeness.needs_lookup(clock, host_of(origin), target):
+                host_queue.resolved = True
                 return self._hold(ticket, self._politeness.locate(clock, host_of(origin)))
-            lane.resolved = False
+            host_queue.resolved = False
             if self._obeys_robots and target.obeys_robots:
                 found = self._robots.cached(origin, target, at)
                 if found is None:
@@ -128,12 +128,12 @@ class Dispatcher:
                     return self._hold(ticket, self._fetch_robots(origin, target))
                 if isinstance(found, Unavailable):
                     if not found.fails(target):
-                        return self._wait_for_robots(ticket, side_lane(home, origin), found)
+                        return self._wait_for_robots(ticket, side_queue(home, origin), found)
                 elif found.rules.delay > clock.crawl_delay:
                     self._politeness.obey_crawl_delay(home, found.rules.delay)
                     ticket.end(is_acknowledged=False)
                     return False
-        return home == lane.name or self._move(ticket, home)
+        return home == host_queue.name or self._move(ticket, home)
 
     async def _fetch_robots(self, origin: str, target: Target) -> None:
         try:
@@ -147,30 +147,30 @@ class Dispatcher:
     def _hold(self, ticket: Ticket, work: Awaitable[None]) -> bool:
         async def work_and_release() -> None:
             await work
-            ticket.frontier.release(ticket.lane)
+            ticket.frontier.release(ticket.host_queue)
             self._supervisor.engine.wake()
 
-        ticket.frontier.hold(ticket.lane, ticket.entry)
+        ticket.frontier.hold(ticket.host_queue, ticket.entry)
         self._supervisor.spawn(work_and_release())
         return False
 
     def _wait_for_robots(self, ticket: Ticket, waiting_room: str, unavailable: Unavailable) -> bool:
         """An origin without robots.txt waits apart: the host's other ports and schemes may be well."""
-        if ticket.lane.name != waiting_room:
+        if ticket.host_queue.name != waiting_room:
             return self._move(ticket, waiting_room)
         why = f"no robots.txt after {unavailable.tries} tries ({unavailable.error})"
         return self._rest(ticket, unavailable.retry_at, why if unavailable.is_hopeless else None)
 
     def _rest(self, ticket: Ticket, until: float, aside: str | None = None) -> bool:
         ticket.end(is_acknowledged=False)
-        self._politeness.rest(ticket.lane.clock, until, aside)
+        self._politeness.rest(ticket.host_queue.clock, until, aside)
         return False
 
     def _move(self, ticket: Ticket, to: str) -> bool:
-        lane, entry = ticket.lane, ticket.entry
-        if lane.clock.aside and to == home_of(to):
-            self._politeness.rest(lane.clock, 0.0)
-        ticket.frontier.add(lane.shard, to, entry.record, -entry.rank, entry.is_urgent)
+        host_queue, entry = ticket.host_queue, ticket.entry
+        if host_queue.clock.aside and to == home_of(to):
+            self._politeness.rest(host_queue.clock, 0.0)
+        ticket.frontier.add(host_queue.shard, to, entry.record, -entry.rank, entry.is_urgent)
         ticket.end(is_acknowledged=True)
         return False
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from larbinpack.errors import FetchError
-from larbinpack.frontier.shard import Queue, home_of, side_lane
+from larbinpack.frontier.shard import Queue, home_of, side_queue
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tables import Tables
@@ -17,13 +17,13 @@ from larbinpack.options import Options
 from larbinpack.policy.link import Link
 from larbinpack.stores.tables import Selection
 
-DELAY_STEP = 0.25  # entries that come due this close together share a lane
+DELAY_STEP = 0.25  # entries that come due this close together share a host queue
 LAST_TRY = "last try"
 NEVER = 1e200
 
 
-def lane_until(home: str, due: float) -> str:
-    return side_lane(home, f"delay {math.ceil(due / DELAY_STEP)}") if due > now() else home
+def host_queue_until(home: str, due: float) -> str:
+    return side_queue(home, f"delay {math.ceil(due / DELAY_STEP)}") if due > now() else home
 
 
 class Kept(NamedTuple):
@@ -32,9 +32,9 @@ class Kept(NamedTuple):
     status: int | None
 
 
-def kept_for(lane: str) -> Kept | None:
-    """Why a lane's links are kept for the next run, if they are."""
-    match lane.partition("\t")[2].split():
+def kept_for(host_queue: str) -> Kept | None:
+    """Why a host queue's links are kept for the next run, if they are."""
+    match host_queue.partition("\t")[2].split():
         case [("failed" | "held") as queue, _, _, reason, status]:
             return Kept(Queue[queue.upper()], reason, int(status) or None)
     return None
@@ -45,48 +45,50 @@ def selects(selection: Selection, reason: str, status: int | None) -> bool:
     return (not reasons or reason in reasons) and (not statuses or status in statuses)
 
 
-class SideLanes:
+class SideQueues:
     def __init__(self, options: Options, supervisor: Supervisor, queue: JobQueue, tables: Tables) -> None:
         self._supervisor, self._queue, self._tables = supervisor, queue, tables
         self._keeps_trying = options.keep_open
         self.has_last_tries = False
         self._is_ending = options.keep_open
-        self._revived: dict[str, int] = {}  # by lane: the id below which its entries may leave
+        self._revived: dict[str, int] = {}  # by host queue: the id below which its entries may leave
 
     def retry(self, ticket: Ticket, link: Link, *, is_last_try: bool) -> None:
         """A link that has failed goes behind its host's others."""
         if is_last_try and not self._is_ending:
             self.has_last_tries = True
-            self._add(ticket, link, side_lane(link.host, LAST_TRY), Queue.FAILED, 0)
+            self._add(ticket, link, side_queue(link.host, LAST_TRY), Queue.FAILED, 0)
         else:
             priority = min(-ticket.entry.rank, -link.tries) if link.tries else -ticket.entry.rank
-            self._add(ticket, link, lane_until(link.host, link.due), None, priority)
+            self._add(ticket, link, host_queue_until(link.host, link.due), None, priority)
 
     def keep(self, ticket: Ticket, link: Link, queue: Queue, error: FetchError) -> bool:
-        """Keep a link for the job's next run, if there can be one. Each such lane is first in, first out."""
+        """Keep a link for the job's next run, if there can be one. They go first in, first out."""
         if is_kept := self._tables.store.durable or (self._keeps_trying and queue is Queue.FAILED):
             purpose = (
                 f"{queue.name.lower()} {ticket.entry.rank} {link.rounds} {error.reason} {error.status or 0}"
             )
-            self._add(ticket, link, side_lane(link.host, purpose), queue, -ticket.entry.rank)
+            self._add(ticket, link, side_queue(link.host, purpose), queue, -ticket.entry.rank)
         elif queue is Queue.FAILED:
             self._supervisor.counts["larbin/unfinished"] += 1
         return is_kept
 
-    def _add(self, ticket: Ticket, link: Link, lane: str, kept: Queue | None, priority: int) -> None:
+    def _add(self, ticket: Ticket, link: Link, host_queue: str, kept: Queue | None, priority: int) -> None:
         # The first guess at a name is in the shard of the last: they have one registered domain.
-        ticket.frontier.add(ticket.lane.shard, lane, link.record(), priority, ticket.entry.is_urgent, kept)
+        ticket.frontier.add(
+            ticket.host_queue.shard, host_queue, link.record(), priority, ticket.entry.is_urgent, kept
+        )
 
     def kept_until(self, ticket: Ticket) -> float:
         """When an entry of the failed or the held queue goes back to its host's."""
-        lane, entry = ticket.lane, ticket.entry
-        is_let_out = entry.id < max(lane.shard.first_id, self._revived.get(lane.name, 0))
-        if is_let_out or (self._is_ending and lane.name.endswith(LAST_TRY)):
+        host_queue, entry = ticket.host_queue, ticket.entry
+        is_let_out = entry.id < max(host_queue.shard.first_id, self._revived.get(host_queue.name, 0))
+        if is_let_out or (self._is_ending and host_queue.name.endswith(LAST_TRY)):
             return 0.0
         return ticket.target.due if self._keeps_trying and entry.queue == Queue.FAILED else NEVER
 
     def count_release(self, ticket: Ticket) -> None:
-        if (kept := kept_for(ticket.lane.name)) and kept.queue is Queue.FAILED:
+        if (kept := kept_for(ticket.host_queue.name)) and kept.queue is Queue.FAILED:
             self._supervisor.counts[f"larbin/retried/{kept.reason}"] += 1
 
     async def begin_last_tries(self) -> None:
@@ -105,9 +107,9 @@ class SideLanes:
 
     async def _revive(self, is_wanted: Callable[[str], bool]) -> None:
         store = self._tables.store
-        stored = await self._tables.call(lambda: [name for name, _ in store.lanes() if is_wanted(name)])
+        stored = await self._tables.call(lambda: [name for name, _ in store.host_queues() if is_wanted(name)])
         frontier = self._queue.frontier
-        for name in {*stored, *filter(is_wanted, frontier.lanes)}:
+        for name in {*stored, *filter(is_wanted, frontier.host_queues)}:
             if shard := self._queue.shard_for(home_of(name)):
                 self._revived[name] = shard.next_id
                 frontier.revive(shard, name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from larbinpack.crawl.side_requests import SideRequests
+from larbinpack.core.side_requests import SideRequests
 from larbinpack.errors import FetchError, JobError, PageTrouble, Reason
 from larbinpack.extract.document import HTML_TYPES, Document
 from larbinpack.net.messages import Fetched, Request

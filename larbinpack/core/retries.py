@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from enum import Enum
 
-from larbinpack.crawl.outcomes import Failed, Later, Moved
-from larbinpack.crawl.politeness import Politeness
+from larbinpack.core.outcomes import Failed, Later, Moved
+from larbinpack.core.politeness import Politeness
 from larbinpack.errors import NO_ANSWER, FetchError, PageTrouble, Reason
 from larbinpack.frontier.clock import LONGEST_REST
 from larbinpack.job.tickets import Ticket, Withdrawn
@@ -70,7 +70,7 @@ class Retries:
         """A link that was not sent has waited for robots.txt as long as its host is worth."""
         if ticket.sent:
             # Only a failure on a host that was well may be the URL's own.
-            tries = link.tries + (not ticket.lane.clock.failing_since and error.status != 429)
+            tries = link.tries + (not ticket.host_queue.clock.failing_since and error.status != 429)
             is_hopeless = self._politeness.back_off(ticket, str(error))
             if not is_hopeless and max(tries, 1) <= self._scrapy.retry_times:
                 return Later(replace(link, tries=tries))

@@ -28,7 +28,7 @@ PATIENCE = 600.0  # a loop that is busy for longer is taken to hang
 Reports = dict[str, dict[str, Any]]
 
 
-class Fleet:
+class Roster:
     def __init__(self, store: RedisStore) -> None:
         self._store, self._key = store, store.key("fleet")
         self._answered_at: float | None = None  # None while not on the roll

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from larbinpack.crawl.fetch import Fetcher
-from larbinpack.crawl.robots import Robots
+from larbinpack.core.fetch import Fetcher
+from larbinpack.core.robots import Robots
 from larbinpack.errors import FetchError, Reason
 from larbinpack.job.tickets import Target
 from larbinpack.net.messages import Fetched, Request

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from larbinpack.crawl.retries import Trouble, trouble_of
+from larbinpack.core.retries import Trouble, trouble_of
 from larbinpack.errors import FetchError, Reason
 from larbinpack.net.dns import NoSuchName
 from tests.support.core import Crawl
