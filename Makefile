@@ -4,16 +4,20 @@ BIN := .venv/bin
 override SEEDS := $(value SEEDS)
 export SEEDS
 
-.PHONY: crawl test test-slow lint benchmark
+.PHONY: crawl compiled test test-slow lint benchmark
 
 crawl: .venv/.for-crawling
 	@if [ -n "$$SEEDS" ]; then $(BIN)/scrapy crawl larbin -a "seeds=$$SEEDS" -O pages.jsonl $(ARGS); \
 	else $(BIN)/python practice.py -O pages.jsonl $(ARGS); fi
 
-test: .venv/.for-developing
+# The tests start hundreds of processes, which must not each compile the package.
+compiled: .venv/.for-developing
+	@$(BIN)/python -m compileall -q larbinpack
+
+test: compiled
 	$(BIN)/pytest -n 4 -m 'not slow' $(ARGS)
 
-test-slow: .venv/.for-developing
+test-slow: compiled
 	$(BIN)/pytest -n 2 -m slow $(ARGS)
 
 lint: .venv/.for-developing
@@ -21,7 +25,7 @@ lint: .venv/.for-developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: .venv/.for-developing
+benchmark: compiled
 	$(BIN)/python -m benchmarks
 
 $(BIN)/pip:

@@ -87,27 +87,25 @@ class Frontier:
         urgent: bool = False,
         kept: Queue | None = None,
     ) -> None:
-        host_queue = self.host_queues.get(name)
-        if host_queue is None and not self.crowded and len(self.host_queues) < self.max_host_queues:
-            host_queue = self.open_host_queue(shard, name)
+        host = self.host_queues.get(name)
+        if host is None and not self.crowded and len(self.host_queues) < self.max_host_queues:
+            host = self.open_host_queue(shard, name)
         queue, wait_queue = _URGENT if urgent else _ORDINARY
         if kept:
             queue = wait_queue = int(kept)
-        if host_queue is None:
+        if host is None:
             self.crowded = True
             shard.changes.arrivals[name] = urgent or shard.changes.arrivals.get(name, False)
             entry = Entry(-priority, shard.next_id, queue, record)
         else:
-            window = host_queue.window
+            window = host.window
             fits = -priority < window[-1].rank if window else False
-            fits = fits or (not host_queue.more and len(window) < self._window_size(host_queue))
-            entry = Entry(
-                -priority, shard.next_id, wait_queue if host_queue.loaded and not fits else queue, record
-            )
+            fits = fits or (not host.more and len(window) < self._window_size(host))
+            entry = Entry(-priority, shard.next_id, wait_queue if host.loaded and not fits else queue, record)
             if fits:
-                self._insert(host_queue, entry)
+                self._insert(host, entry)
             else:
-                host_queue.more = True
+                host.more = True
         self.activity += 1
         shard.next_id += 1
         shard.lengths[entry.queue] += 1
@@ -123,38 +121,38 @@ class Frontier:
         for queue in (first, *_IN_ORDER):
             line = self._lines[queue]
             while line:
-                host_queue = line.popleft()
-                if host_queue.place != queue:
+                host = line.popleft()
+                if host.place != queue:
                     continue
-                host_queue.place = _NOWHERE
-                if self._is_due(host_queue, now):
-                    return host_queue, self._take(host_queue)
+                host.place = _NOWHERE
+                if self._is_due(host, now):
+                    return host, self._take(host)
         return None
 
-    def put_back(self, host_queue: HostQueue, entry: Entry) -> None:
-        host_queue.taken.discard(entry.id)
-        host_queue.served -= 1
-        if not host_queue.more or (host_queue.window and entry < host_queue.window[-1]):
-            self._insert(host_queue, entry)
-        self.touch(host_queue)
+    def put_back(self, host: HostQueue, entry: Entry) -> None:
+        host.taken.discard(entry.id)
+        host.served -= 1
+        if not host.more or (host.window and entry < host.window[-1]):
+            self._insert(host, entry)
+        self.touch(host)
 
-    def hold(self, host_queue: HostQueue, entry: Entry) -> None:
+    def hold(self, host: HostQueue, entry: Entry) -> None:
         """Put an entry back, and serve the host queue no more until ``release``. It then goes first."""
-        host_queue.held = host_queue.keeps_place = True
-        self.put_back(host_queue, entry)
+        host.held = host.keeps_place = True
+        self.put_back(host, entry)
 
-    def release(self, host_queue: HostQueue) -> None:
-        host_queue.held = False
-        self.touch(host_queue)
+    def release(self, host: HostQueue) -> None:
+        host.held = False
+        self.touch(host)
 
-    def done(self, host_queue: HostQueue, entry: Entry) -> None:
+    def done(self, host: HostQueue, entry: Entry) -> None:
         self.activity += 1
-        host_queue.shard.lengths[entry.queue] -= 1
-        host_queue.shard.changes.removed.setdefault(host_queue.name, []).append(entry)
+        host.shard.lengths[entry.queue] -= 1
+        host.shard.changes.removed.setdefault(host.name, []).append(entry)
 
-    def touch(self, host_queue: HostQueue) -> None:
+    def touch(self, host: HostQueue) -> None:
         """Note that the host queue, or its clock, has changed."""
-        self._touched[host_queue] = None
+        self._touched[host] = None
 
     def next_due(self) -> float | None:
         """After ``pop`` found nothing: when to try again."""
@@ -167,16 +165,16 @@ class Frontier:
 
     def give_up(self) -> None:
         self.giving_up = True
-        for host_queue in self.host_queues.values():
-            host_queue.place = _NOWHERE
-            self.touch(host_queue)
+        for host in self.host_queues.values():
+            host.place = _NOWHERE
+            self.touch(host)
 
     def revive(self, shard: Shard, name: str) -> None:
         """Take up a host queue that was set aside."""
-        if host_queue := self.host_queues.get(name):
-            host_queue.clock.rest_until(0.0)
-            host_queue.place = _NOWHERE
-            self.touch(host_queue)
+        if host := self.host_queues.get(name):
+            host.clock.rest_until(0.0)
+            host.place = _NOWHERE
+            self.touch(host)
         else:
             shard.changes.waiting[name], shard.changes.clocks[name] = Waiting(0.0), ClockState()
         self.activity += 1
@@ -189,39 +187,39 @@ class Frontier:
         self.crowded = are_more_due or any(shard.changes.arrivals for shard in self.shards.values())
 
     def open_host_queue(self, shard: Shard, name: str) -> HostQueue:
-        if (host_queue := self.host_queues.get(name)) is None:
-            host_queue = self.host_queues[name] = HostQueue(name, shard, self.clocks[name])
+        if (host := self.host_queues.get(name)) is None:
+            host = self.host_queues[name] = HostQueue(name, shard, self.clocks[name])
             shard.changes.waiting[name] = IN_RAM
             shard.changes.arrivals.pop(name, None)
-            self.touch(host_queue)
-            self.running_low[name] = host_queue
-        return host_queue
+            self.touch(host)
+            self.running_low[name] = host
+        return host
 
-    def wanted(self, host_queue: HostQueue) -> int:
+    def wanted(self, host: HostQueue) -> int:
         """How many of the host queue's first entries ``fill`` needs."""
-        return LARGEST_WINDOW + len(host_queue.taken) + 1
+        return LARGEST_WINDOW + len(host.taken) + 1
 
     def fill(
-        self, host_queue: HostQueue, stored: list[Entry], asked: int, state: ClockState | None, now: float
+        self, host: HostQueue, stored: list[Entry], asked: int, state: ClockState | None, now: float
     ) -> None:
         """Rebuild a window from its first ``asked`` entries in the store and those not stored yet."""
-        if not host_queue.loaded:
-            host_queue.loaded = True
+        if not host.loaded:
+            host.loaded = True
             if state:
-                self.clocks.restore(host_queue.clock, state, host_queue.shard.opened_at)
-            host_queue.clock.last = max(host_queue.clock.last, host_queue.shard.quiet_since)
-            self.clocks.review(host_queue.clock, now)
-        unstored: Iterable[Entry] = host_queue.shard.changes.added.get(host_queue.name, ())
+                self.clocks.restore(host.clock, state, host.shard.opened_at)
+            host.clock.last = max(host.clock.last, host.shard.quiet_since)
+            self.clocks.review(host.clock, now)
+        unstored: Iterable[Entry] = host.shard.changes.added.get(host.name, ())
         if cut_short := len(stored) >= asked:
             unstored = [entry for entry in unstored if entry < stored[-1]]
-        entries = sorted(entry for entry in (*stored, *unstored) if entry.id not in host_queue.taken)
-        self.in_windows -= len(host_queue.window)
-        host_queue.window = []
-        host_queue.window = entries[: self._window_size(host_queue)]
-        self.in_windows += len(host_queue.window)
-        host_queue.more = cut_short or len(entries) > len(host_queue.window)
-        self.running_low.pop(host_queue.name, None)
-        self.touch(host_queue)
+        entries = sorted(entry for entry in (*stored, *unstored) if entry.id not in host.taken)
+        self.in_windows -= len(host.window)
+        host.window = []
+        host.window = entries[: self._window_size(host)]
+        self.in_windows += len(host.window)
+        host.more = cut_short or len(entries) > len(host.window)
+        self.running_low.pop(host.name, None)
+        self.touch(host)
 
     def cut(self, now: float) -> dict[int, Changes]:
         """All changes since the last cut, by shard. Host queues that should leave RAM do so with it."""
@@ -230,9 +228,9 @@ class Frontier:
                 self.host_queues[name].taken.difference_update(entry.id for entry in entries)
         if not self._unswept:
             self._unswept = list(self.host_queues.values())
-        for host_queue in self._unswept[-SWEEP:]:
-            if self.host_queues.get(host_queue.name) is host_queue:
-                self._sweep(host_queue, now)
+        for host in self._unswept[-SWEEP:]:
+            if self.host_queues.get(host.name) is host:
+                self._sweep(host, now)
         del self._unswept[-SWEEP:]
         if len(self._timed) > 4 * self.max_host_queues:
             self._timed = [item for item in self._timed if item[2].place == _TIMED]
@@ -240,79 +238,73 @@ class Frontier:
         cuts = {number: shard.cut(now) for number, shard in self.shards.items()}
         return {number: changes for number, changes in cuts.items() if changes}
 
-    def save_clock(self, host_queue: HostQueue) -> None:
-        if host_queue.loaded:
-            host_queue.shard.changes.clocks[host_queue.name] = host_queue.clock.state()
+    def save_clock(self, host: HostQueue) -> None:
+        if host.loaded:
+            host.shard.changes.clocks[host.name] = host.clock.state()
 
     def close_shard(self, shard: Shard) -> None:
         """Give up a shard in good order. Its last changes remain to be cut."""
-        for host_queue in [
-            host_queue for host_queue in self.host_queues.values() if host_queue.shard is shard
-        ]:
-            host_queue.more |= len(host_queue.taken) > len(shard.changes.removed.get(host_queue.name, ()))
-            self._evict(host_queue)
+        for host in [host for host in self.host_queues.values() if host.shard is shard]:
+            host.more |= len(host.taken) > len(shard.changes.removed.get(host.name, ()))
+            self._evict(host)
         del self.shards[shard.number]
         shard.must_store = True
 
-    def _sweep(self, host_queue: HostQueue, now: float) -> None:
-        clock = host_queue.clock
+    def _sweep(self, host: HostQueue, now: float) -> None:
+        clock = host.clock
         is_far = clock.next_turn > now + FAR and not self.giving_up
         size = 1 if is_far else self._share()
-        if len(host_queue.window) > size:
-            self.in_windows -= len(host_queue.window) - size
-            del host_queue.window[size:]
-            host_queue.more = True
-        if host_queue.window or host_queue.more:
-            host_queue.leaving = self.crowded and (is_far or host_queue.served >= QUANTUM)
-            leave = host_queue.leaving
-            self.touch(host_queue)
+        if len(host.window) > size:
+            self.in_windows -= len(host.window) - size
+            del host.window[size:]
+            host.more = True
+        if host.window or host.more:
+            host.leaving = self.crowded and (is_far or host.served >= QUANTUM)
+            leave = host.leaving
+            self.touch(host)
         else:
             leave = (
                 self.crowded or len(self.host_queues) > self.max_host_queues // 2 or clock.last + IDLE < now
             )
-        if (
-            leave
-            and host_queue.loaded
-            and not (host_queue.taken or host_queue.held or clock.active or clock.expected)
-        ):
-            self._evict(host_queue, now)
+        if leave and host.loaded and not (host.taken or host.held or clock.active or clock.expected):
+            self._evict(host, now)
 
-    def _evict(self, host_queue: HostQueue, now: float = 0.0) -> None:
-        self.save_clock(host_queue)
-        clock, has_entries = host_queue.clock, bool(host_queue.window) or host_queue.more
+    def _evict(self, host: HostQueue, now: float = 0.0) -> None:
+        self.save_clock(host)
+        clock, has_entries = host.clock, bool(host.window) or host.more
         waiting = Waiting(max(now, clock.next_turn), bool(clock.aside)) if has_entries else None
-        host_queue.shard.changes.waiting[host_queue.name] = waiting
-        self.in_windows -= len(host_queue.window)
-        host_queue.window, host_queue.more, host_queue.place = [], False, _NOWHERE
-        del self.host_queues[host_queue.name]
-        self.running_low.pop(host_queue.name, None)
-        self._live.discard(host_queue)
+        host.shard.changes.waiting[host.name] = waiting
+        self.in_windows -= len(host.window)
+        host.window, host.more, host.place = [], False, _NOWHERE
+        del self.host_queues[host.name]
+        self.running_low.pop(host.name, None)
+        self._live.discard(host)
 
     def _share(self) -> int:
         return max(1, min(LARGEST_WINDOW, self._spare // (len(self.host_queues) or 1)))
 
-    def _window_size(self, host_queue: HostQueue) -> int:
-        return max(1, min(self._share(), len(host_queue.window) + self._spare - self.in_windows))
+    def _window_size(self, host: HostQueue) -> int:
+        return max(1, min(self._share(), len(host.window) + self._spare - self.in_windows))
 
-    def _insert(self, host_queue: HostQueue, entry: Entry) -> None:
-        is_full = len(host_queue.window) >= self._window_size(host_queue)
-        insort(host_queue.window, entry)
+    def _insert(self, host: HostQueue, entry: Entry) -> None:
+        is_full = len(host.window) >= self._window_size(host)
+        insort(host.window, entry)
         if is_full:
-            host_queue.window.pop()
-            host_queue.more = True
+            host.window.pop()
+            host.more = True
         else:
             self.in_windows += 1
-        if host_queue.window[0] is entry:
-            self._touched[host_queue] = None
+        if host.window[0] is entry:
+            self._touched[host] = None
 
-    def _take(self, host_queue: HostQueue) -> Entry:
-        entry = host_queue.window.pop(0)
+    def _take(self, host: HostQueue) -> Entry:
+        entry = host.window.pop(0)
         self.in_windows -= 1
-        host_queue.taken.add(entry.id)
-        host_queue.served += 1
-        host_queue.keeps_place = False
+        host.taken.add(entry.id)
+        host.served += 1
+        host.keeps_place = False
         self._turns += 1
-        self._touched[host_queue] = None
+        self._touched[host] = None
         return entry
 
     # Which host queue is next
@@ -321,46 +313,38 @@ class Frontier:
         """Put each host queue that changed, or has come due, where it belongs."""
         timed = self._timed
         while timed and timed[0][0] <= now:
-            wake, _, host_queue = heapq.heappop(timed)
-            if host_queue.place == _TIMED and host_queue.wake == wake:
-                host_queue.place = _NOWHERE
-                self._touched[host_queue] = None
+            wake, _, host = heapq.heappop(timed)
+            if host.place == _TIMED and host.wake == wake:
+                host.place = _NOWHERE
+                self._touched[host] = None
         if self._resting and self._live:
-            for host_queue in self._resting:
-                if host_queue.place == _RESTING:
-                    host_queue.place = _NOWHERE
-                    self._touched[host_queue] = None
+            for host in self._resting:
+                if host.place == _RESTING:
+                    host.place = _NOWHERE
+                    self._touched[host] = None
             self._resting.clear()
         touched, self._touched = self._touched, {}
-        for host_queue in touched:
-            window = host_queue.window
-            if (window or host_queue.more) and (not host_queue.clock.aside or self.giving_up):
-                self._live.add(host_queue)
+        for host in touched:
+            window = host.window
+            if (window or host.more) and (not host.clock.aside or self.giving_up):
+                self._live.add(host)
             else:
-                self._live.discard(host_queue)
-            if (
-                host_queue.more
-                and len(window) <= self._share() // 8
-                and not (window and host_queue.clock.delay)
-            ):
-                self.running_low[host_queue.name] = host_queue
-            if (
-                host_queue.place == _TIMED
-                and host_queue.wake <= host_queue.clock.next_turn
-                and not self.giving_up
-            ):
+                self._live.discard(host)
+            if host.more and len(window) <= self._share() // 8 and not (window and host.clock.delay):
+                self.running_low[host.name] = host
+            if host.place == _TIMED and host.wake <= host.clock.next_turn and not self.giving_up:
                 continue
-            if window and host_queue.place != window[0].queue:
-                host_queue.place = _NOWHERE
-                if self._is_due(host_queue, now):
-                    host_queue.place = window[0].queue
-                    line = self._lines[host_queue.place]
-                    line.insert(0 if host_queue.keeps_place else len(line), host_queue)
+            if window and host.place != window[0].queue:
+                host.place = _NOWHERE
+                if self._is_due(host, now):
+                    host.place = window[0].queue
+                    line = self._lines[host.place]
+                    line.insert(0 if host.keeps_place else len(line), host)
 
-    def _is_due(self, host_queue: HostQueue, now: float) -> bool:
+    def _is_due(self, host: HostQueue, now: float) -> bool:
         """Whether the host queue may be served now. If only time stands in the way, it is set to wake."""
-        clock = host_queue.clock
-        if not host_queue.window or host_queue.held or host_queue.leaving or host_queue.shard.closing:
+        clock = host.clock
+        if not host.window or host.held or host.leaving or host.shard.closing:
             return False
         if clock.aside and self.giving_up:
             return True
@@ -369,11 +353,11 @@ class Frontier:
         turn = clock.next_turn
         if turn <= now and clock.aside and not (self._live or self.keeps_trying):
             # Hosts that were set aside get new tries only beside other work, or no crawl would end.
-            host_queue.place = _RESTING
-            self._resting.append(host_queue)
+            host.place = _RESTING
+            self._resting.append(host)
             return False
         if turn <= now and (turn := self.clocks.book(clock, now)) <= now:
             return True
-        host_queue.place, host_queue.wake = _TIMED, turn
-        heapq.heappush(self._timed, (turn, next(self._order), host_queue))
+        host.place, host.wake = _TIMED, turn
+        heapq.heappush(self._timed, (turn, next(self._order), host))
         return False

@@ -74,7 +74,7 @@ def test_a_refresh_records_a_page_that_is_gone(project, web, database, name):
     project.crawl(JOBDIR="second", since="first", **settings).wait()
     assert database.documents(name) == {
         web.url(): {"status": 200},
-        web.url("/1"): {"status": 404, "change": "gone"},
+        web.url("/1"): {"status": 404, "change": "gone", "moved_to": None},
     }
     assert len((project.folder / "save/d00000/index").read_text().splitlines()) == 2
 

@@ -45,7 +45,7 @@ PLAYWRIGHT_SPIDER = """
 """
 PLAYWRIGHT = f"""
     handler = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
-    DOWNLOAD_HANDLERS = {"http": handler, "https": handler}
+    DOWNLOAD_HANDLERS = dict(http=handler, https=handler)
     PLAYWRIGHT_LAUNCH_OPTIONS = {{"executable_path": {shutil.which("chromium")!r}}}
 """
 
