@@ -16,10 +16,10 @@ import heapq
 from bisect import insort
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from itertools import count
 
-from larbinpack.frontier.clock import Clocks, ClockState, HostClock
+from larbinpack.frontier.clock import Clocks, ClockState
+from larbinpack.frontier.host_queue import NOWHERE, RESTING, TIMED, HostQueue
 from larbinpack.frontier.shard import IN_RAM, Changes, Entry, Queue, Shard, Waiting
 
 LARGEST_WINDOW = 64
@@ -28,30 +28,9 @@ QUANTUM = 256  # turns that a host gets before it makes way for one that waits i
 FAR = 10.0  # a host that is due later than this keeps one entry in RAM, and gives way when crowded
 IDLE = 30.0  # an empty host queue stays this long, for the links that may yet come
 SWEEP = 2500  # host queues looked at in one cut
-_NOWHERE, _TIMED, _RESTING = -1, -2, -3
 _URGENT = int(Queue.PRIORITY), int(Queue.PRIORITY_WAIT)
 _ORDINARY = int(Queue.DISK), int(Queue.DISK_WAIT)
 _IN_ORDER = tuple(map(int, Queue))
-
-
-@dataclass(slots=True, eq=False)
-class HostQueue:
-    """One host's entries: the first of them in RAM, and the rest in the store."""
-
-    name: str
-    shard: Shard
-    clock: HostClock
-    window: list[Entry] = field(default_factory=list)
-    taken: set[int] = field(default_factory=set)  # handed out, and not yet removed from the store
-    more: bool = True
-    loaded: bool = False
-    held: bool = False  # while its address or robots.txt is being fetched
-    leaving: bool = False
-    resolved: bool = False
-    keeps_place: bool = False  # it had its turn, but spent it on getting ready: next time it goes first
-    place: int = _NOWHERE  # or the queue in whose line it stands
-    wake: float = 0.0
-    served: int = 0
 
 
 class Frontier:
@@ -124,7 +103,7 @@ class Frontier:
                 host = line.popleft()
                 if host.place != queue:
                     continue
-                host.place = _NOWHERE
+                host.place = NOWHERE
                 if self._is_due(host, now):
                     return host, self._take(host)
         return None
@@ -166,14 +145,14 @@ class Frontier:
     def give_up(self) -> None:
         self.giving_up = True
         for host in self.host_queues.values():
-            host.place = _NOWHERE
+            host.place = NOWHERE
             self.touch(host)
 
     def revive(self, shard: Shard, name: str) -> None:
         """Take up a host queue that was set aside."""
         if host := self.host_queues.get(name):
             host.clock.rest_until(0.0)
-            host.place = _NOWHERE
+            host.place = NOWHERE
             self.touch(host)
         else:
             shard.changes.waiting[name], shard.changes.clocks[name] = Waiting(0.0), ClockState()
@@ -233,7 +212,7 @@ class Frontier:
                 self._sweep(host, now)
         del self._unswept[-SWEEP:]
         if len(self._timed) > 4 * self.max_host_queues:
-            self._timed = [item for item in self._timed if item[2].place == _TIMED]
+            self._timed = [item for item in self._timed if item[2].place == TIMED]
             heapq.heapify(self._timed)
         cuts = {number: shard.cut(now) for number, shard in self.shards.items()}
         return {number: changes for number, changes in cuts.items() if changes}
@@ -275,7 +254,7 @@ class Frontier:
         waiting = Waiting(max(now, clock.next_turn), bool(clock.aside)) if has_entries else None
         host.shard.changes.waiting[host.name] = waiting
         self.in_windows -= len(host.window)
-        host.window, host.more, host.place = [], False, _NOWHERE
+        host.window, host.more, host.place = [], False, NOWHERE
         del self.host_queues[host.name]
         self.running_low.pop(host.name, None)
         self._live.discard(host)
@@ -314,13 +293,13 @@ class Frontier:
         timed = self._timed
         while timed and timed[0][0] <= now:
             wake, _, host = heapq.heappop(timed)
-            if host.place == _TIMED and host.wake == wake:
-                host.place = _NOWHERE
+            if host.place == TIMED and host.wake == wake:
+                host.place = NOWHERE
                 self._touched[host] = None
         if self._resting and self._live:
             for host in self._resting:
-                if host.place == _RESTING:
-                    host.place = _NOWHERE
+                if host.place == RESTING:
+                    host.place = NOWHERE
                     self._touched[host] = None
             self._resting.clear()
         touched, self._touched = self._touched, {}
@@ -332,10 +311,10 @@ class Frontier:
                 self._live.discard(host)
             if host.more and len(window) <= self._share() // 8 and not (window and host.clock.delay):
                 self.running_low[host.name] = host
-            if host.place == _TIMED and host.wake <= host.clock.next_turn and not self.giving_up:
+            if host.place == TIMED and host.wake <= host.clock.next_turn and not self.giving_up:
                 continue
             if window and host.place != window[0].queue:
-                host.place = _NOWHERE
+                host.place = NOWHERE
                 if self._is_due(host, now):
                     host.place = window[0].queue
                     line = self._lines[host.place]
@@ -353,11 +332,11 @@ class Frontier:
         turn = clock.next_turn
         if turn <= now and clock.aside and not (self._live or self.keeps_trying):
             # Hosts that were set aside get new tries only beside other work, or no crawl would end.
-            host.place = _RESTING
+            host.place = RESTING
             self._resting.append(host)
             return False
         if turn <= now and (turn := self.clocks.book(clock, now)) <= now:
             return True
-        host.place, host.wake = _TIMED, turn
+        host.place, host.wake = TIMED, turn
         heapq.heappush(self._timed, (turn, next(self._order), host))
         return False

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from larbinpack.errors import FetchError
-from larbinpack.frontier.queues import Frontier, HostQueue
+from larbinpack.frontier.host_queue import HostQueue
+from larbinpack.frontier.queues import Frontier
 from larbinpack.frontier.shard import Entry
 from larbinpack.urls.reach import Reach
 

@@ -8,7 +8,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from larbinpack.frontier.clock import LONGEST_BACK_OFF, ClockState
-from larbinpack.frontier.queues import Frontier, HostQueue
+from larbinpack.frontier.host_queue import HostQueue
+from larbinpack.frontier.queues import Frontier
 from larbinpack.frontier.shard import home_of
 from larbinpack.monitor.status import HOSTS_SHOWN, BlockedHost, BusyHost
 from larbinpack.monitor.steps import Steps
