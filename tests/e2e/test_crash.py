@@ -40,6 +40,16 @@ class Broken:
     def process_item(self, item):
         return 1 / 0 if item["url"].endswith("/1") else item
 
+class SlowlyBroken:
+    is_first = True
+
+    async def process_item(self, item):
+        if item["title"] == "copy" and self.is_first:
+            self.is_first = False
+            await asyncio.sleep(1.5)
+            raise ValueError
+        return item
+
 def kill_after(path, when):
     \"\"\"Die, in the first run only, as a function returns with when(result, *arguments) true.\"\"\"
     owner, name = path.rsplit(".", 1)
@@ -224,6 +234,12 @@ def test_a_jobdir_that_cannot_be_used(project, web):
     (project.folder / "stock" / "requests.queue").mkdir(parents=True)
     project.crawl(seeds=web.url(), JOBDIR="stock").refused("Scrapy's own scheduler")
     assert len(project.urls()) == len(web.asked()) == 3
+
+
+def test_a_copy_waits_for_its_original_and_is_written_if_that_is_not(project, web):
+    web["/"], web["/1"], web["/2"] = page("Home", "/1", "/2"), page("copy"), page("copy")
+    project.crawl(seeds=web.url(), ITEM_PIPELINES='{"project_spiders.SlowlyBroken": 500}').wait()
+    assert project.urls() == [web.url(), web.url("/2")]
 
 
 def test_an_exception_in_a_pipeline_is_a_failure_and_keeps_no_copy_out(project, web):

@@ -44,6 +44,19 @@ def test_a_shard_passes_when_it_is_released_or_its_holder_leaves(join):
     assert second.take([1]) == [1] and len(second.workers()) == 1
 
 
+def test_a_worker_sends_only_for_its_shards_and_while_its_lease_is_sure(join, monkeypatch):
+    monkeypatch.setattr(module, "MARGIN", 0.0)
+    store, roster = join()
+    roster.take([0, 1])
+    for shard in (0, 1):
+        store.load(shard)
+    roster.release([1])
+    roster.answer_roll({})
+    assert [store.may_send(shard) for shard in (0, 1, 2)] == [True, False, False]
+    time.sleep(LEASE)
+    assert not store.may_send(0)
+
+
 def test_a_silent_worker_is_struck_off_for_good(join):
     (store, silent), (_, other) = join(), join()
     silent.take([0])
