@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from urllib.error import URLError
 from urllib.request import ProxyHandler, build_opener
@@ -47,6 +48,7 @@ PLAYWRIGHT = f"""
     handler = "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"
     DOWNLOAD_HANDLERS = dict(http=handler, https=handler)
     PLAYWRIGHT_LAUNCH_OPTIONS = {{"executable_path": {shutil.which("chromium")!r}}}
+    PLAYWRIGHT_LAUNCH_OPTIONS["env"] = dict(TMPDIR={tempfile.gettempdir()!r})  # short enough for a socket
 """
 
 
