@@ -15,10 +15,10 @@ compiled: .venv/.for-developing
 	@$(BIN)/python -m compileall -q larbinpack
 
 test: compiled
-	$(BIN)/pytest -n 4 -m 'not slow' $(ARGS)
+	$(BIN)/pytest -n 5 --dist worksteal -m 'not slow' $(ARGS)
 
 test-slow: compiled
-	$(BIN)/pytest -n 2 -m slow $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal -m slow $(ARGS)
 
 lint: .venv/.for-developing
 	$(BIN)/ruff check .

@@ -117,10 +117,11 @@ class Run(Parts):
             self.committer.reset()
         except (JobError, OSError) as error:
             supervisor.fail(error)
-        if supervisor.failure and self.store.durable:
-            logger.error(
-                "Stopped: %s. Nothing is lost; fix that and run the same command again.", supervisor.failure
-            )
+        self._tell_of_failure()
+
+    def _tell_of_failure(self) -> None:
+        if (failure := self.supervisor.failure) and self.store.durable:
+            logger.error("Stopped: %s. Nothing is lost; fix that and run the same command again.", failure)
 
     async def close(self) -> None:
         """The last commit, which takes in what ``closed()`` did to the spider's state."""
@@ -136,6 +137,8 @@ class Run(Parts):
             pass
         except (JobError, OSError) as error:
             self.supervisor.fail(error)
+            self.verdict = None
+            self._tell_of_failure()
         finally:
             await self._workers.leave()
             self.supervisor.cancel_tasks()

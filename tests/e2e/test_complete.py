@@ -24,7 +24,7 @@ class Broken(LarbinSpider):
 """
 
 
-@pytest.mark.parametrize("store", ["sqlite", "redis"])
+@pytest.mark.parametrize("store", ["sqlite", pytest.param("redis", marks=pytest.mark.slow)])
 def test_kills_outages_and_restarts_in_any_order(project, request, store):
     rng, webs = random.Random(store), [Web(address=f"127.0.0.{n}") for n in range(20, 27)]
     job = request.getfixturevalue("redis_server").settings if store == "redis" else {"JOBDIR": "job"}

@@ -52,7 +52,7 @@ def check(project, web, urls):
     assert min(gap for host in HOSTS for gap in web.gaps(host)) >= DELAY
 
 
-@pytest.mark.parametrize("spider", ["larbin", "own"])
+@pytest.mark.parametrize("spider", ["larbin", pytest.param("own", marks=pytest.mark.slow)])
 def test_workers_join_leave_and_end_together(project, web, redis_server, spider):
     project.write("project_spiders.py", SPIDERS)
     urls = linked_sites(web, 25)
@@ -74,6 +74,7 @@ def test_workers_join_leave_and_end_together(project, web, redis_server, spider)
     assert web.asked()[len(urls) :] == (["/"] if spider == "own" else [])
 
 
+@pytest.mark.slow
 def test_a_killed_worker_and_a_frozen_one(project, web, redis_server):
     urls = linked_sites(web, 30)
     killed, frozen, healthy = start_workers(project, web, redis_server, 3)
@@ -89,6 +90,7 @@ def test_a_killed_worker_and_a_frozen_one(project, web, redis_server):
     check(project, web, urls)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restored", ["an older dump", "nothing"])
 def test_redis_restarts_with_less_than_it_had(project, web, redis_server, restored):
     urls = linked_sites(web, 12)
@@ -156,6 +158,7 @@ def test_redis_spider_and_pipeline(project, web, redis_server):
     assert {json.loads(item)["url"] for item in redis_server.client.lrange("habit:items", 0, -1)} == urls
 
 
+@pytest.mark.slow
 def test_a_redis_that_is_unfit(project, web, redis_server):
     urls, client = web.tree(60), redis_server.client
     values = {"seeds": web.url(), "DOWNLOAD_DELAY": 0.03, **redis_server.settings}
