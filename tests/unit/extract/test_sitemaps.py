@@ -1,4 +1,5 @@
 import gzip
+from functools import partial
 from xml.sax.saxutils import escape
 
 import pytest
@@ -7,6 +8,8 @@ from hypothesis import strategies as st
 
 from larbinpack.extract import sitemaps
 from larbinpack.extract.sitemaps import is_sitemap, read
+
+packed = partial(gzip.compress, mtime=0)  # or the tests' names would differ between processes
 
 A, B = "http://a.test/a?x=1&copy=2", "http://a.test/é"
 
@@ -20,8 +23,8 @@ def urlset(*urls):
     [
         urlset(A, B),
         b"<br /><b>Warning</b>: in map.php\n<?xml version='1.0'?>" + urlset(A, B),
-        gzip.compress(urlset(A, B)[:30]) + gzip.compress(urlset(A, B)[30:]),
-        gzip.compress(gzip.compress(urlset(A, B))),
+        packed(urlset(A, B)[:30]) + packed(urlset(A, B)[30:]),
+        packed(packed(urlset(A, B))),
         urlset(A, B).decode().encode("utf-16"),
         b"<?xml version='1.0' encoding='ISO-8859-1'?>" + urlset(A, B).decode().encode("latin-1"),
         urlset(A) + urlset(B),
@@ -50,7 +53,7 @@ def test_other_files(body):
 @pytest.mark.parametrize(
     ("body", "problem"),
     [
-        (gzip.compress(urlset(A))[:-8] + bytes(8), "gzip is damaged"),
+        (packed(urlset(A))[:-8] + bytes(8), "gzip is damaged"),
         (urlset(A, B)[:-25], "ends too early"),
         (urlset(A, ""), "1 of its entries"),
     ],
@@ -64,7 +67,7 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(sitemaps, "MAX_URLS", 1)
     assert read(urlset(A, B, B)) == ([A], [], ["2 URLs after the first 1 were left out"])
     monkeypatch.setattr(sitemaps, "MAX_BYTES", 1 << 20)
-    assert read(gzip.compress(urlset(A) + bytes(10 << 20))) == ([A], [], ["only its first 1 MB were read"])
+    assert read(packed(urlset(A) + bytes(10 << 20))) == ([A], [], ["only its first 1 MB were read"])
 
 
 URLS = st.lists(st.text("ab/&<>;#é%", max_size=9).map("http://a.test/".__add__), min_size=1, max_size=9)
@@ -72,7 +75,7 @@ URLS = st.lists(st.text("ab/&<>;#é%", max_size=9).map("http://a.test/".__add__)
 
 @given(URLS, st.booleans(), st.floats(0, 1))
 def test_a_sitemap_that_is_cut_short_gives_whole_urls_and_says_so(urls, is_packed, share):
-    body = gzip.compress(urlset(*urls), 0) if is_packed else urlset(*urls)
+    body = packed(urlset(*urls), 0) if is_packed else urlset(*urls)
     assert read(body) == (urls, [], [])
     if found := read(body[: int(len(body) * share)]):
         assert found.pages == urls[: len(found.pages)]
