@@ -139,7 +139,9 @@ class Lab(ExitStack):
         (self.folder / "seeds.txt").write_text("\n".join(self.shape.seeds(seeds)))
         if self.shape.scheme == "https":
             self._certify()
-        server = self.spawn(sys.executable, HERE / "web.py", json.dumps(dataclasses.asdict(self.shape)))
+        server = self.spawn(
+            sys.executable, "-m", "benchmarks.web", json.dumps(dataclasses.asdict(self.shape))
+        )
         if server.stdout.readline() != b"ready\n":
             sys.exit("the web did not start")
 
@@ -154,7 +156,12 @@ class Lab(ExitStack):
 
     def spawn(self, *command):
         """Start a server that ends with the lab."""
-        process = subprocess.Popen(list(map(str, command)), cwd=self.folder, stdout=subprocess.PIPE)
+        process = subprocess.Popen(
+            list(map(str, command)),
+            cwd=self.folder,
+            env=os.environ | {"PYTHONPATH": str(HERE.parent)},
+            stdout=subprocess.PIPE,
+        )
         self.callback(process.wait)
         self.callback(process.kill)
         return process

@@ -20,6 +20,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from tests.support.pdfs import pdf
+
 TLS_DOMAIN = "lab.test"  # a wildcard certificate cannot stand for all of .test
 FILE_TYPES = {".png": "image/png", ".pdf": "application/pdf"}
 ROBOTS = b"User-agent: *\nDisallow: /account/\nDisallow: /*&sort=\n"
@@ -101,25 +103,10 @@ class Site:
 
 def pdf_of(words):
     """Pages of 50 lines of 10 words."""
-    objects = [
-        "<< /Type /Catalog /Pages 2 0 R >>",
-        "",
-        "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>",
+    lines = [
+        (11, 760 - 14 * (n % 50), " ".join(words[10 * n : 10 * n + 10])) for n in range(len(words) // 10)
     ]
-    for first in range(0, len(words), 500):
-        lines = " ".join(f"({' '.join(words[at : at + 10])}) '" for at in range(first, first + 500, 10))
-        stream = f"BT /F1 11 Tf 14 TL 60 760 Td {lines} ET"
-        objects.append(f"<< /Length {len(stream)} >>\nstream\n{stream}\nendstream")
-        objects.append(f"<< /Type /Page /Parent 2 0 R /Contents {len(objects)} 0 R >>")
-    pages = [f"{number} 0 R" for number in range(5, len(objects) + 1, 2)]
-    shared = "/MediaBox [0 0 612 792] /Resources << /Font << /F1 3 0 R >> >>"
-    objects[1] = f"<< /Type /Pages /Kids [{' '.join(pages)}] /Count {len(pages)} {shared} >>"
-    text, index = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
-    for number, each in enumerate(objects, 1):
-        index += f"{len(text):010} 00000 n \n"
-        text += f"{number} 0 obj\n{each}\nendobj\n"
-    trailer = f"trailer\n<< /Size {len(objects) + 1} /Root 1 0 R >>\nstartxref\n{len(text)}\n%%EOF"
-    return (text + index + trailer).encode()
+    return pdf(*(lines[at : at + 50] for at in range(0, len(lines), 50)))
 
 
 class Samples:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from larbinpack.core.reading import Reading
 from larbinpack.extract.document import HTML_TYPES, Wanted
-from larbinpack.extract.pool import Readers
 from larbinpack.net.messages import Fetched
 from larbinpack.options import Options
 from larbinpack.policy.assets import Assets
@@ -14,8 +14,8 @@ _BLANKS_AND_BOM = b" \t\r\n\xef\xbb\xbf"
 
 
 class Checks:
-    def __init__(self, options: Options, readers: Readers, assets: Assets, page_links: PageLinks) -> None:
-        self._readers, self._assets, self._page_links = readers, assets, page_links
+    def __init__(self, options: Options, reading: Reading, assets: Assets, page_links: PageLinks) -> None:
+        self._reading, self._assets, self._page_links = reading, assets, page_links
         self._is_audit = bool(options.audit)
 
     async def answered(self, link: Link, fetched: Fetched) -> None:
@@ -29,5 +29,5 @@ class Checks:
         )
         if is_web_page or (is_asset and kind.startswith("text/css")):
             wanted = Wanted(references=is_asset, as_target=self._is_audit)
-            document = await self._readers.read(link.url, fetched.headers, fetched.body, wanted)
+            document = await self._reading.read(fetched, wanted)
             await self._page_links.follow_check(link, document)

@@ -189,7 +189,7 @@ class Parts:
             renderer=renderer,
             page_links=page_links,
             assets=self.assets,
-            checks=Checks(options, self._readers, self.assets, page_links),
+            checks=Checks(options, reading, self.assets, page_links),
             writing=Writing(self._project, pages, digests, self.duplicates, refresh, counts),
         )
         return LinkCrawl(

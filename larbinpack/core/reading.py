@@ -28,21 +28,26 @@ REMARKS = {
 class Reading:
     def __init__(self, supervisor: Supervisor, readers: Readers, wanted: Wanted) -> None:
         self._stats, self._counts = supervisor.stats, supervisor.counts
-        self.readers, self.wanted = readers, wanted
+        self._readers, self.wanted = readers, wanted
         self._suspects = AFTER_A_CRASH
         self._has_warned = False
 
     async def read(
-        self, fetched: Fetched, *, after_crash: bool = False, before_waiting: Callable[[], None] | None = None
+        self,
+        fetched: Fetched,
+        wanted: Wanted | None = None,
+        *,
+        after_crash: bool = False,
+        before_waiting: Callable[[], None] | None = None,
     ) -> Document:
         """A page that brought the last run down comes again among the first, so those are read apart."""
-        arguments = fetched.url, fetched.headers, fetched.body, self.wanted
+        arguments = fetched.url, fetched.headers, fetched.body, wanted or self.wanted
         self._suspects -= after_crash
         if not (after_crash and self._suspects >= 0) and is_quick(*arguments[1:]):
             return read(*arguments)
         if before_waiting:
             before_waiting()
-        return await self.readers.run(read, *arguments)
+        return await self._readers.run(read, *arguments)
 
     def count_gaps(self, fetched: Fetched, document: Document) -> None:
         """For the document that is used, and not for one that the browser replaces."""

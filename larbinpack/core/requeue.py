@@ -6,7 +6,6 @@ queue by a row in RETRIES, which every worker reads. So neither is ever queued t
 
 from __future__ import annotations
 
-import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,12 +21,11 @@ from larbinpack.options import Options
 from larbinpack.policy.follow import Follower
 from larbinpack.policy.link import GUESS, Link
 from larbinpack.policy.redirects import first_guess
-from larbinpack.stores.tables import RETRIES, Record, Selection
+from larbinpack.stores.tables import RETRIES, Record
 from larbinpack.urls.key import hash128
 
 logger = logging.getLogger("larbinpack")
 
-REREAD_EVERY = 1.0
 _MARK = b'{"retry":'
 
 
@@ -52,7 +50,7 @@ class Requeue:
     ) -> None:
         self._tables, self._side_queues, self._follower, self._counts = tables, side_queues, follower, counts
         self._retry_statuses, self._take_seed = options.scrapy.retry_statuses, take_seed
-        self._obeyed = set(self._read())  # a run lets out all that earlier ones have kept
+        self._obeyed = {key for key, _ in tables.store.rows(RETRIES)}  # a run lets out all that is kept
 
     def take_line(self, line: bytes) -> None:
         try:
@@ -74,13 +72,9 @@ class Requeue:
                 self._counts["larbin/unfinished"] -= 1
         return None
 
-    def _read(self) -> dict[str, Selection]:
-        return dict(self._tables.store.rows(RETRIES))
-
     async def watch_for_retries(self, then: Callable[[], None]) -> None:
-        while True:
-            await asyncio.sleep(REREAD_EVERY)
-            for key, selection in (await self._tables.call(self._read)).items():
+        async for rows in self._tables.watch(RETRIES):
+            for key, selection in rows.items():
                 if key not in self._obeyed:
                     self._obeyed.add(key)
                     await self._side_queues.let_out(selection)

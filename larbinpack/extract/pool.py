@@ -19,9 +19,6 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any, TypeVar
 
 from larbinpack.errors import FetchError, JobError, Reason
-from larbinpack.extract import document
-from larbinpack.extract.directives import Headers
-from larbinpack.extract.document import Document, Wanted
 from larbinpack.extract.reader import READY, Ending, send
 
 # What one call may use, and how much more for each megabyte that it is given.
@@ -59,11 +56,6 @@ class Readers:
         self._one_at_a_time: asyncio.Lock | None = asyncio.Lock()
         self._lock = threading.Lock()
         self._is_closed = False
-
-    async def read(self, url: str, headers: Headers, body: bytes, wanted: Wanted) -> Document:
-        if document.is_quick(headers, body, wanted):
-            return document.read(url, headers, body, wanted)
-        return await self.run(document.read, url, dict(headers), body, wanted)
 
     async def run(self, function: Callable[..., T], *args: Any) -> T:
         """Call a module's function in a reader. Raise FetchError if it passes a limit."""

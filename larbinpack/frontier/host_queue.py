@@ -24,7 +24,7 @@ class HostQueue:
     held: bool = False  # while its address or robots.txt is being fetched
     leaving: bool = False
     resolved: bool = False
-    keeps_place: bool = False  # it had its turn, but spent it on getting ready: next time it goes first
+    keeps_place: bool = False  # when it is next due, it goes to the front of its line
     place: int = NOWHERE  # or the queue in whose line it stands
     wake: float = 0.0
     served: int = 0

@@ -25,6 +25,7 @@ from larbinpack.frontier.shard import IN_RAM, Changes, Entry, Queue, Shard, Wait
 LARGEST_WINDOW = 64
 SHARE = 8  # every eighth turn goes round the four queues, so that none starves
 QUANTUM = 256  # turns that a host gets before it makes way for one that waits in the store
+RUN = 8  # turns for which a host that is due goes first, so that they share a connection
 FAR = 10.0  # a host that is due later than this keeps one entry in RAM, and gives way when crowded
 IDLE = 30.0  # an empty host queue stays this long, for the links that may yet come
 SWEEP = 2500  # host queues looked at in one cut
@@ -281,7 +282,7 @@ class Frontier:
         self.in_windows -= 1
         host.taken.add(entry.id)
         host.served += 1
-        host.keeps_place = False
+        host.keeps_place = host.served % RUN != 1  # not after its first turn: breadth comes first
         self._turns += 1
         self._touched[host] = None
         return entry

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import compress
 from string import ascii_letters, digits
 from urllib.parse import quote
 
@@ -56,17 +57,19 @@ class Rules:
     delay: float = 0.0
     sitemaps: list[str] = field(default_factory=list)
     _heads: tuple[str, ...] = field(init=False, repr=False, compare=False)
+    _marks: list[str] = field(init=False, repr=False, compare=False)  # each pattern's longest plain part
 
     def __post_init__(self) -> None:
         forbidding = (pattern for pattern, allowed in self.patterns if not allowed)
         self._heads = tuple({pattern.partition("*")[0].removesuffix("$") for pattern in forbidding})
+        self._marks = [max(pattern.removesuffix("$").split("*"), key=len) for pattern, _ in self.patterns]
 
     def forbidding(self, path: str) -> str | None:
         """The Disallow pattern that decides against a path with its query, if any."""
         if not _is_normal(path):
             path = _normalize(path.encode()).replace("*", "%2A")
         if path.startswith(self._heads) and path != "/robots.txt":
-            for pattern, allowed in self.patterns:
+            for pattern, allowed in compress(self.patterns, map(path.__contains__, self._marks)):
                 if _matches(pattern, path):
                     return None if allowed else pattern
         return None

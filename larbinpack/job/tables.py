@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 import orjson
@@ -12,6 +13,7 @@ from larbinpack.stores.base import Args, Store, T
 from larbinpack.stores.tables import JOB, Table, V, Value
 
 Rows = dict[str, dict[str, bytes]]  # by table and key
+REREAD_EVERY = 1.0
 
 
 class Tables:
@@ -40,6 +42,12 @@ class Tables:
     async def get_value(self, value: Value[V]) -> V | None:
         row: V | None = (await self.get(JOB, [value.key]))[0]
         return row
+
+    async def watch(self, table: Table[V]) -> AsyncIterator[dict[str, V]]:
+        """The rows of a small table that commands write to, again and again."""
+        while True:
+            await asyncio.sleep(REREAD_EVERY)
+            yield await self.call(lambda: dict(self.store.rows(table)))
 
     def _fresh(self, table: Table[Any], keys: Sequence[str]) -> dict[str, bytes]:
         versions = [rows[table.name] for rows in (self._committing, self._pending) if table.name in rows]

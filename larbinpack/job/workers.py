@@ -41,7 +41,7 @@ class Workers:
 
     finished = True  # whether an idle process may end
 
-    def check(self, seeds: Sequence[str] = (), rules: Mapping[str, Any] | None = None) -> None:
+    def check(self, seeds: Sequence[str], rules: Mapping[str, Any]) -> None:
         """Before the crawl. May raise JobError."""
 
     def start(self) -> None: ...
@@ -92,8 +92,8 @@ class RedisWorkers(Workers):
         self._calm_since: dict[str, dict[str, Any]] = {}
         self._wanted_turns: list[tuple[str, float, asyncio.Future[float]]] = []
 
-    def check(self, seeds: Sequence[str] = (), rules: Mapping[str, Any] | None = None) -> None:
-        self._purpose = purpose_of(seeds, rules or {})
+    def check(self, seeds: Sequence[str], rules: Mapping[str, Any]) -> None:
+        self._purpose = purpose_of(seeds, rules)
         first = latest = objections(self._purpose, self._roster.workers().values())
         while latest and latest.keys() <= first.keys():  # they may have been killed a moment ago
             time.sleep(BEAT)

@@ -1,8 +1,4 @@
-"""Idle connections, bounded in number and in time.
-
-A crawl takes its hosts in turn. With more hosts than places, closing the oldest connection would close each
-just before its turn. So the newest have half of the places, and whichever came first keep the other half.
-"""
+"""Idle connections, bounded in number and in time."""
 
 from __future__ import annotations
 
@@ -18,12 +14,11 @@ class Pool:
     def __init__(self, most_idle: int, keep_alive: float) -> None:
         self._most_idle, self._keep_alive = most_idle, keep_alive
         self._by_route: dict[Route, list[Connection]] = {}
-        self._older: OrderedDict[Connection, Route] = OrderedDict()  # both in order of age
-        self._newer: OrderedDict[Connection, Route] = OrderedDict()
+        self._by_age: OrderedDict[Connection, Route] = OrderedDict()
         self._timer: asyncio.TimerHandle | None = None
 
     def __len__(self) -> int:
-        return len(self._older) + len(self._newer)
+        return len(self._by_age)
 
     def take(self, route: Route) -> Connection | None:
         while connections := self._by_route.get(route):
@@ -39,24 +34,21 @@ class Pool:
             return
         connection.idle_since = monotonic()
         self._by_route.setdefault(route, []).append(connection)
-        self._newer[connection] = route
-        if len(self._newer) > (self._most_idle + 1) // 2:
-            aged, its_route = self._newer.popitem(last=False)
-            self._older[aged] = its_route
-        if len(self) > self._most_idle:
-            self._remove(next(reversed(self._older))).close()
+        self._by_age[connection] = route
+        if len(self._by_age) > self._most_idle:
+            self._remove(next(iter(self._by_age))).close()
         if not self._timer:
             self._expire()
 
     def clear(self) -> None:
-        for connection in [*self._older, *self._newer]:
+        for connection in list(self._by_age):
             self._remove(connection).close()
         if self._timer:
             self._timer.cancel()
             self._timer = None
 
     def _remove(self, connection: Connection) -> Connection:
-        route = self._newer.pop(connection, None) or self._older.pop(connection)
+        route = self._by_age.pop(connection)
         self._by_route[route].remove(connection)
         if not self._by_route[route]:
             del self._by_route[route]
@@ -65,7 +57,7 @@ class Pool:
     def _expire(self) -> None:
         self._timer = None
         while self:
-            oldest = next(iter(self._older or self._newer))
+            oldest = next(iter(self._by_age))
             if (left := (oldest.idle_since or 0) + self._keep_alive - monotonic()) > 0:
                 self._timer = asyncio.get_running_loop().call_later(left, self._expire)
                 return

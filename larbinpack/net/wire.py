@@ -16,7 +16,6 @@ from larbinpack.net.slices import TimeSlices
 READ_SIZE = 1 << 16
 READS_IN_A_ROW = 8  # before the loop's other work gets a turn
 RECORD = 1 << 14  # the most that TLS sends in one piece
-FEED = 1 << 12  # a MemoryBIO never shrinks, and thousands are kept idle
 
 
 class Wire(Protocol):
@@ -122,8 +121,8 @@ class TlsWire:
             await self._flush()
             data = memoryview(await self._below.read())
             self._has_ended = not data
-            for at in range(0, len(data), FEED):
-                self._incoming.write(data[at : at + FEED])
+            for at in range(0, len(data), RECORD):  # a MemoryBIO never shrinks
+                self._incoming.write(data[at : at + RECORD])
                 self._decrypt(pieces)
         return b"".join(pieces)
 

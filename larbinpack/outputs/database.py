@@ -24,7 +24,7 @@ from larbinpack.job.supervisor import OUTAGE_GRACE
 from larbinpack.outputs.base import Output
 from larbinpack.policy.page import Page
 from larbinpack.stores.base import Batch, Outage
-from larbinpack.stores.tables import Table
+from larbinpack.stores.tables import SUSPECTS
 from larbinpack.urls.parse import without_credentials
 
 logger = logging.getLogger("larbinpack")
@@ -34,7 +34,7 @@ MOST_WAITING_BYTES = 32 << 20  # beyond this, an item waits in its pipeline
 CONNECT_TIMEOUT, ANSWER_TIMEOUT = 5, 30
 MOST_IN_A_ROW, MOST_AT_THE_END = 100, 10  # so many refusals are the server's fault
 POLL, LONGEST_PAUSE = 0.25, 5.0
-SUSPECTS = Table[tuple[str, str, str, str] | None]("suspects")  # database, key, URL, and the item in base64
+
 _ADDRESS = re.compile(r"([a-z+]+://)(?:[^/?#@]*@)?([^?#@]+)(?:\?[^#@]*)?")
 
 # By position in a batch. An Outage is tried again, and a FetchError is a refusal.

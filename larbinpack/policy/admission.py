@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 
 from larbinpack.errors import FetchError, Reason
@@ -14,8 +13,6 @@ from larbinpack.policy.link_filter import OUT_OF_SCOPE, TOO_DEEP, LinkFilter, Re
 from larbinpack.policy.rules import RuleChanges
 from larbinpack.stores.tables import DENIED
 from larbinpack.urls.parse import split
-
-REREAD_EVERY = 1.0
 
 
 class Admission:
@@ -29,15 +26,11 @@ class Admission:
     ) -> None:
         self._tables, self._filter, self._budgets, self._changes = tables, link_filter, budgets, changes
         self._follows_links = options.scope != "seeds"
-        self._denied = self._read_denied()
-
-    def _read_denied(self) -> list[re.Pattern[str]]:
-        return [re.compile(pattern) for pattern, since in self._tables.store.rows(DENIED) if since]
+        self._denied = _patterns(dict(tables.store.rows(DENIED)))
 
     async def watch_for_denials(self) -> None:
-        while True:
-            await asyncio.sleep(REREAD_EVERY)
-            self._denied = await self._tables.call(self._read_denied)
+        async for rows in self._tables.watch(DENIED):
+            self._denied = _patterns(rows)
 
     def refusal(self, link: Link, *, may_have_place: bool) -> FetchError | None:
         """``may_have_place`` in its budget is a link of an earlier run, which may have been under way."""
@@ -59,3 +52,7 @@ class Admission:
             return TOO_DEEP
         verdict = self._filter.judge(link.url, link.host, split(link.url)[1], link.owner)
         return verdict if isinstance(verdict, Refusal) else None
+
+
+def _patterns(denied: dict[str, float]) -> list[re.Pattern[str]]:
+    return [re.compile(pattern) for pattern, since in denied.items() if since]

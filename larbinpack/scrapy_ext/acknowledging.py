@@ -36,32 +36,25 @@ class Acknowledger:
             crawler.signals.connect(self._code_failed, signal)
 
     def follow(self, ticket: Ticket, request: Request) -> None:
-        self._tickets.setdefault(request, []).append(ticket)
+        self._tickets.add(request, ticket)
 
     def replace(self, request: Request, by: Request) -> None:
         """The engine will download another in its place."""
         self._unstorable.replace(request, by)
-        if ticket := self._take(request):
+        if ticket := self._tickets.take(request):
             self.follow(ticket, by)
 
     def skip(self, request: Request) -> None:
         """The engine will not get it."""
         if work := self._unstorable.downloaded(request):
             work.part_done()
-        elif ticket := self._take(request):
+        elif ticket := self._tickets.take(request):
             self._run.dispatcher.downloaded(ticket)
             self._run.politeness.release(ticket)
             self._done(None, ticket)
 
-    def _take(self, request: Request) -> Ticket | None:
-        if not (tickets := self._tickets.pop(request, None)):
-            return None
-        if len(tickets) > 1:  # the same Request object is being downloaded twice
-            self._tickets[request] = tickets[1:]
-        return tickets[0]
-
     def _downloaded(self, result: Response | Request | Failure, request: Request) -> Any:
-        if not (ticket := self._take(request)):
+        if not (ticket := self._tickets.take(request)):
             work = self._unstorable.downloaded(request)
             return self._pass_on_work(result, request, work) if work else self._pass_on(result, request)
         run = self._run

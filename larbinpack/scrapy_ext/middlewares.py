@@ -20,6 +20,7 @@ from larbinpack.job.tickets import Target, Ticket, Withdrawn
 from larbinpack.job.timing import now
 from larbinpack.net import guard
 from larbinpack.scrapy_ext import hooks, watchers
+from larbinpack.scrapy_ext.by_request import ByRequest
 from larbinpack.scrapy_ext.errors import NotSent, explain, for_scrapy
 from larbinpack.scrapy_ext.messages import LINK, size_of
 from larbinpack.scrapy_ext.project import project_of
@@ -110,7 +111,7 @@ class PolitenessMiddleware(_Middleware):
             self._project.run.politeness,
             watchers.has_our_handler(crawler),
         )
-        self._turns: dict[Request, list[Turn]] = {}
+        self._turns = ByRequest[Turn]()
         self._in_default_slot: WeakSet[Request] = WeakSet()
         self._proxy_pauses = ProxyPauses(self._project.run)
         self._may_rotate = has_own(crawler.settings, "DOWNLOADER_MIDDLEWARES")
@@ -141,21 +142,18 @@ class PolitenessMiddleware(_Middleware):
                     ticket.host_queue.clock, clock.due, clock.aside or "it asked for a pause"
                 )
             raise
-        self._turns.setdefault(request, []).append(turn)
+        self._turns.add(request, turn)
         if "download_slot" not in request.meta:
             self._in_default_slot.add(request)
         if task := asyncio.current_task():  # if it is cancelled, no method below is called
             task.add_done_callback(lambda _: self._abandon(request, turn))
 
     def _abandon(self, request: Request, turn: Turn) -> None:
-        if turn in self._turns.get(request, ()):
-            self._turns[request].remove(turn)
-            if not self._turns[request]:
-                del self._turns[request]
+        if self._turns.take(request, turn):
             self._politeness.end(turn)
 
     def process_response(self, request: Request, response: Response) -> Response:
-        if turn := self._take_turn(request):
+        if turn := self._turns.take(request):
             download, proxy = request.meta.get(LINK), request.meta.get("proxy")
             size = download.fetched.size if download and download.fetched else size_of(response)
             status: int | None = response.status
@@ -171,7 +169,7 @@ class PolitenessMiddleware(_Middleware):
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> None:
-        if turn := self._take_turn(request):
+        if turn := self._turns.take(request):
             self._politeness.end(turn, error=(error := explain(exception)))
             is_own = turn.ticket and not turn.target.is_link
             if (
@@ -182,10 +180,3 @@ class PolitenessMiddleware(_Middleware):
             ):
                 turn.ticket.is_withdrawn = True  # our own outage costs no retry
                 raise NotSent
-
-    def _take_turn(self, request: Request) -> Turn | None:
-        if not (turns := self._turns.pop(request, None)):
-            return None
-        if len(turns) > 1:  # the same Request object is being downloaded twice
-            self._turns[request] = turns[1:]
-        return turns[0]

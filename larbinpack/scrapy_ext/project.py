@@ -33,6 +33,7 @@ from larbinpack.policy.link import Link
 from larbinpack.policy.page import Page
 from larbinpack.policy.session import SECRET_HEADERS
 from larbinpack.scrapy_ext import hooks, watchers
+from larbinpack.scrapy_ext.by_request import ByRequest
 from larbinpack.scrapy_ext.errors import explain
 from larbinpack.scrapy_ext.messages import AS_THE_CORE_WANTS, LINK, LinkDownload, fetched_of, response_of
 from larbinpack.scrapy_ext.records import Records
@@ -73,7 +74,7 @@ class ScrapyProject:
             raise JobError(f"{what} needs larbinpack's scheduler: remove the SCHEDULER setting")
         self.resolver = resolver_for(settings)
         self.client = Client(client_settings(settings), self.resolver)
-        self.tickets: dict[Request, list[Ticket]] = {}  # of the project's requests that are downloading
+        self.tickets = ByRequest[Ticket]()  # of the project's requests that are downloading
         hook = getattr(self._spider, "filter_link", None)
         with ExitStack() as on_error:
             store = on_error.enter_context(closing(open_store(options, settings)))

@@ -50,7 +50,7 @@ from larbinpack.stores.base import (
 )
 from larbinpack.stores.redis_client import RedisClient, script
 from larbinpack.stores.redis_input import Input, start_urls_of
-from larbinpack.stores.tables import FORMAT_VERSION, JOB, Value
+from larbinpack.stores.tables import FORMAT_VERSION, JOB, SHARD_COUNT
 from larbinpack.stores.wire import (
     CHUNK,
     Command,
@@ -66,7 +66,6 @@ from larbinpack.urls.parse import domain_of
 
 SHARDS = 64  # unless the job was made with another number
 FEWEST_BUCKETS = 16  # tags over which to spread what belongs to no shard
-SHARD_COUNT = Value[int]("shards")
 # These have a row for each URL. The others are often read whole, which must not cost more with more shards.
 LARGE_TABLES = {
     table.name for table in (tables.HISTORY, tables.INHERITED, tables.LINKS, tables.SKETCHES, tables.BANDS)

@@ -88,10 +88,12 @@ BANDS = Table[str]("bands")  # the URL of the latest sketch that has each
 MIRROR_NAMES = Table[str]("mirror")  # the URL that has each file name
 WARC_ORIGINALS = Table[list[str]]("warc originals")  # by digest: URL, date and record id
 WARC_LENGTHS = Table[int]("warc lengths")  # by file: how much of it is whole records
+SUSPECTS = Table[tuple[str, str, str, str] | None]("suspects")  # database, key, URL, and the item in base64
 SIZES = Table[dict[str, int]]("sizes")  # by run
 STATUS = Table[Any]("status")  # by run
 
 FORMAT_VERSION = Value[int]("format")  # in Redis; SQLite has its user_version
+SHARD_COUNT = Value[int]("shards")  # in Redis
 SHARD_STATE = Value[dict[str, Any]]("shard")  # in SQLite
 IDENTITY = Value[dict[str, str]]("identity")
 RULES = Value[dict[str, Any]]("rules")  # the settings that decide which links are followed

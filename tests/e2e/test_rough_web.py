@@ -5,6 +5,7 @@ import resource
 import socket
 import ssl
 import threading
+from contextlib import suppress
 from email.utils import formatdate
 
 import pytest
@@ -215,7 +216,7 @@ def test_https_through_a_proxy(project, secure):
     listener, tunnels = socket.create_server(("127.0.0.1", 0)), []
 
     def pipe(source, sink):
-        with sink:
+        with sink, suppress(OSError):  # the other direction may close first
             while data := source.recv(65536):
                 sink.sendall(data)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from larbinpack.errors import FetchError, Reason
-from larbinpack.extract import sitemaps
+from larbinpack.extract import document, sitemaps
 from larbinpack.extract.document import Wanted
 from larbinpack.extract.pool import ReaderError, Readers
 from tests.support.pdfs import encrypted, pdf
@@ -38,13 +38,12 @@ def is_running(pid):
         return False
 
 
-def test_a_plain_page_starts_no_process(readers, monkeypatch):
-    monkeypatch.setattr(subprocess, "Popen", None)
-    assert wait(readers.read("http://a.test/", HTML, b"<a href=x>", Wanted())).hrefs == ["x"]
-
-
 def test_a_reader_is_light_lasting_and_deaf_to_ctrl_c(readers):
-    found = wait(readers.read("http://a.test/", HTML, b"<h1>Dial</h1>", Wanted(("markdown",), sketch=True)))
+    found = wait(
+        readers.run(
+            document.read, "http://a.test/", HTML, b"<h1>Dial</h1>", Wanted(("markdown",), sketch=True)
+        )
+    )
     assert found.fields["markdown"] == "# Dial"
     assert wait(readers.run(sitemaps.read, b"http://a.test/")).pages == ["http://a.test/"]
     assert not {"scrapy", "twisted"} & wait(readers.run(eval, "set(__import__('sys').modules)"))
@@ -60,7 +59,7 @@ def test_a_reader_is_light_lasting_and_deaf_to_ctrl_c(readers):
 
 def test_limits_cost_only_the_call_that_passes_them(readers):
     with pytest.raises(FetchError, match=r"too_costly: .* 1 s"):
-        wait(readers.read("http://a.test/", HTML, STRAY_END_TAGS, Wanted()))
+        wait(readers.run(document.read, "http://a.test/", HTML, STRAY_END_TAGS, Wanted()))
     with pytest.raises(FetchError, match=r"too_costly: .* 512 MB"):
         wait(readers.run(bytes, 5 << 30))
     with pytest.raises(FetchError, match=r"too_costly: .* crashes"):
@@ -106,7 +105,9 @@ def test_a_busy_reader_dies_with_a_crawl_that_is_killed(tmp_path):
 
 def test_pdfs(readers):
     def read(body):
-        return wait(readers.read("http://a.test/", PDF, body, Wanted(("markdown",), documents=("pdf",))))
+        return wait(
+            readers.run(document.read, "http://a.test/", PDF, body, Wanted(("markdown",), documents=("pdf",)))
+        )
 
     lines = [(24, 700, "Barometers"), (10, 660, "It is cleaned and re-"), (10, 648, "paired by hand")]
     lines += [(10, 636, "2*3 days."), (10, 600, "- Dials"), (10, 588, "- Cases")]

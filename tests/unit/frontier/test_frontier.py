@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 
 from larbinpack.frontier.clock import Clocks, Pace
-from larbinpack.frontier.queues import QUANTUM, Frontier
+from larbinpack.frontier.queues import QUANTUM, RUN, Frontier
 from larbinpack.frontier.shard import Queue, Shard
 from larbinpack.seen.table import BitTable
 from larbinpack.stores.base import Batch
@@ -158,6 +158,15 @@ def test_no_due_host_starves_behind_endless_ones():
             rig.now += 0.5
             rig.commit()
     assert served == {"a", "b", "c", "d"}
+
+
+def test_every_host_has_a_first_turn_and_then_runs_that_share_a_connection():
+    rig = Rig(pace=lambda name: Pace(0, 1))
+    for host in "abc":
+        for n in range(20):
+            rig.add(host, n)
+    order = "".join(rig.fetch()[0].name for _ in range(3 + 4 * RUN))
+    assert order == "abc" + "".join(host * RUN for host in "abca")
 
 
 def test_the_priority_queue_goes_first_but_the_wait_queue_gets_a_share():

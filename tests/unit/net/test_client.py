@@ -159,13 +159,13 @@ async def test_a_closed_idle_connection_is_not_used_and_one_that_closes_late_is_
 
 
 @on_loop
-async def test_idle_connections_are_bounded_and_expire_and_serve_hosts_that_take_turns():
+async def test_idle_connections_are_bounded_and_expire():
     async with Net(most_idle=8) as net:
         urls = [await net.serve(*[sized(b"")] * 3) for _ in range(12)]
-        for url in urls * 2:
+        for url in urls + urls[4:]:
             await net.fetch(url)
         await net.until(lambda: net.open == 8)
-        assert net.connections <= 12 + 6
+        assert net.connections == 12
     async with Net(keep_alive=0.05) as net:
         await net.fetch(await net.serve(sized(b""), sized(b"")))
         await net.until(lambda: net.open == 0)
