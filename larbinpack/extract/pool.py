@@ -85,14 +85,14 @@ class Readers:
             self._end(process)
 
     def _call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        call = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
-        seconds = self._seconds + SECONDS_PER_MB * (len(call) >> 20)
-        megabytes = self._megabytes + MEGABYTES_PER_MB * (len(call) >> 20)
+        given = sum(len(each) for each in args if isinstance(each, bytes)) >> 20
+        seconds = self._seconds + SECONDS_PER_MB * given
+        megabytes = self._megabytes + MEGABYTES_PER_MB * given
         for _ in range(2):  # the first process may be killed for a reason that is not this call
             process = self._take_process()
             assert process.stdin and process.stdout
             try:
-                send(process.stdin, (call, seconds, megabytes << 20))
+                send(process.stdin, (function, args, seconds, megabytes << 20))
                 ending, value = pickle.load(process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):
                 code = self._end(process)
@@ -120,6 +120,7 @@ class Readers:
                 process = subprocess.Popen(
                     [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
                     bufsize=1 << 16,
+                    pipesize=1 << 20,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     start_new_session=True,  # out of reach of Ctrl-C, even while it starts

@@ -11,6 +11,7 @@ import pickle
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
 from typing import IO, Any
@@ -29,7 +30,7 @@ class Ending(Enum):
 
 
 def send(pipe: IO[bytes], message: Any) -> None:
-    pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
     pipe.flush()
 
 
@@ -48,10 +49,9 @@ def main() -> None:
             send(answers, _answer(*pickle.load(calls)))
 
 
-def _answer(call: bytes, seconds: float, memory: int) -> tuple[Ending, Any]:
+def _answer(function: Callable[..., Any], args: tuple[Any, ...], seconds: float, memory: int) -> tuple[Ending, Any]:
     _limit(seconds, memory)
     try:
-        function, args = pickle.loads(call)
         return Ending.RETURNED, function(*args)
     except FetchError as error:
         return Ending.FAILED, error

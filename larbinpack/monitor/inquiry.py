@@ -177,7 +177,7 @@ class Inquiry:
         link_filter = LinkFilter(self._options)
         owners = list(dict.fromkeys(self._owners(url)))
         verdicts = (
-            link_filter.judge(url, host_of(origin), path, owner) for owner in owners if scope != "seeds"
+            link_filter.judge(origin, path, owner) for owner in owners if scope != "seeds"
         )
         for verdict in verdicts:
             if not isinstance(verdict, Refusal):

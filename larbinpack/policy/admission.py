@@ -50,7 +50,7 @@ class Admission:
             return OUT_OF_SCOPE
         if self._filter.is_too_deep(link.depth, link.site_depth):
             return TOO_DEEP
-        verdict = self._filter.judge(link.url, link.host, split(link.url)[1], link.owner)
+        verdict = self._filter.judge(*split(link.url), link.owner)
         return verdict if isinstance(verdict, Refusal) else None
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import repeat
+from itertools import filterfalse
 from typing import Any
 
 from larbinpack.errors import Reason
@@ -57,7 +57,6 @@ class Follower:
     def follow(self, page: Link, document: Document, priority: int = 0) -> None:
         """Queue the document's new links. They inherit from ``page``."""
         source = _Source(page, priority, page.flags & INHERITED | self._referrer_flags)
-        hrefs, texts = document.hrefs, document.texts
         context = (
             split(document.base_url)[0],
             source.host,
@@ -71,20 +70,13 @@ class Follower:
         known = set() if self._filter.limits_depth else self._known
         if len(known) > KNOWN_URLS:
             known.clear()
-        resolve, consider = self.resolver_for(document.base), self._consider
-        pairs: Iterable[tuple[str, Any]] = zip(hrefs, texts or repeat(""), strict=False)
-        if texts and self._prefer:
-            # A URL is queued once, so its best anchor must come first.
-            pairs = sorted(pairs, key=lambda pair: not self._prefer.search(pair[1]))  # type: ignore[union-attr]
-        repeats = 0
-        for href, text in pairs:
-            if href in recent:
-                repeats += 1
-                continue
-            url = resolve(href)
+        anchors = self._anchors(document, recent)
+        urls = list(map(self.resolver_for(document.base), anchors))
+        repeats = len(document.hrefs) - len(anchors)
+        for (href, text), url in zip(anchors.items(), urls, strict=True):
             if url in recent or url in known:
                 repeats += 1
-            elif url and consider(source, url, text):
+            elif url and self._consider(source, url, text):
                 known.add(url)
                 continue  # most links that are new never come again, and would only fill the cache
             elif url:
@@ -93,11 +85,23 @@ class Follower:
                 recent.add(href)
         self._counts[_SEEN] += repeats
 
+    def _anchors(self, document: Document, recent: set[str]) -> dict[str, str]:
+        """Each href that is not recent, with its text. A URL is queued once, so the best come first."""
+        if not document.texts:
+            return dict.fromkeys(filterfalse(recent.__contains__, document.hrefs), "")
+        pairs = [pair for pair in zip(document.hrefs, document.texts, strict=True) if pair[0] not in recent]
+        if prefer := self._prefer:
+            pairs.sort(key=lambda pair: not prefer.search(pair[1]))
+        anchors: dict[str, str] = {}
+        for href, text in pairs:
+            anchors.setdefault(href, text)
+        return anchors
+
     def _consider(self, source: _Source, url: str, text: str, filtered: NewLink | None = None) -> bool:
         link_filter = self._filter
         origin, path = split(url)
         host = host_of(origin)
-        owner = link_filter.judge(url, host, path, source.owner)
+        owner = link_filter.judge(origin, path, source.owner)
         if type(owner) is Refusal:
             return self._refuse(source, url, owner)
         level, site_depth = None, source.site_depth if host == source.host else 0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from larbinpack.errors import Reason
 from larbinpack.options import Options
-from larbinpack.urls.parse import split
+from larbinpack.urls.parse import host_of
 from larbinpack.urls.scope import Owner, Scope
 from larbinpack.urls.traps import trap_in
 
@@ -40,9 +40,10 @@ class LinkFilter:
         self._forbidden = tuple(forbidden)
         self._last_parts = {extension.rpartition(".")[2] for extension in forbidden}
 
-    def judge(self, url: str, host: str, path: str, finder: Owner) -> Owner | Refusal:
-        """Whose page ``url`` is, if it may be followed from a page of ``finder``."""
-        if (owner := self.scope.owner_of(host, path, finder, split(url)[0])) is None:
+    def judge(self, origin: str, path: str, finder: Owner) -> Owner | Refusal:
+        """Whose page a URL is, if it may be followed from a page of ``finder``."""
+        url = origin + path
+        if (owner := self.scope.owner_of(host_of(origin), path, finder, origin)) is None:
             return OUT_OF_SCOPE
         if self._allow and not self._allow.search(url):
             return _NOT_ALLOWED

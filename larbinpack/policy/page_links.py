@@ -16,7 +16,7 @@ from larbinpack.policy.link import ASSET, NO_REFERRER, PRIVATE, Link
 from larbinpack.policy.link_filter import LinkFilter, Refusal
 from larbinpack.policy.referrers import referrer_flags
 from larbinpack.policy.traps import Traps
-from larbinpack.urls.parse import host_of, split
+from larbinpack.urls.parse import split
 
 LINKS_AT_ONCE = 3000
 
@@ -83,8 +83,7 @@ class PageLinks:
     def _is_sure_to_be_crawled(self, page: Link, url: str) -> bool:
         if self._filter.limits_depth or self._options.max_pages or self._options.max_host_pages:
             return False
-        origin, path = split(url)
-        return not isinstance(self._filter.judge(url, host_of(origin), path, page.owner), Refusal)
+        return not isinstance(self._filter.judge(*split(url), page.owner), Refusal)
 
     async def _follow_anchors(self, page: Link, document: Document) -> None:
         hrefs, texts = document.hrefs, document.texts

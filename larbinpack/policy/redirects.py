@@ -44,7 +44,7 @@ class Redirects:
         if link.flags & SEED:
             moved.root = self._filter.scope.root_after_redirect(link.root, link.url, target)
         elif not link.flags & (CHECK | SITEMAP):
-            owner = self._filter.judge(target, moved.host, split(target)[1], link.owner)
+            owner = self._filter.judge(*split(target), link.owner)
             if isinstance(owner, Refusal):
                 if self._options.audit:
                     self._follower.check(link, target)

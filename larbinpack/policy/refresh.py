@@ -88,7 +88,7 @@ class Refresh:
     def _is_still_wanted(self, link: Link) -> bool:
         if link.flags & (CHECK | SITEMAP) or (len(self._seeds) and _seed_key(link.seed) not in self._seeds):
             return False
-        refused = isinstance(self._filter.judge(link.url, link.host, split(link.url)[1], link.owner), Refusal)
+        refused = isinstance(self._filter.judge(*split(link.url), link.owner), Refusal)
         return not (refused or self._filter.is_too_deep(link.depth, link.site_depth))
 
     def _last_written(self, key: str) -> Record | None:
