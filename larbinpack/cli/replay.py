@@ -21,11 +21,9 @@ from scrapy.utils.misc import arg_to_iter
 
 from larbinpack.cli.running import add_output_arguments, ensure_addon, run_to_end, set_feeds, spider_named
 from larbinpack.errors import JobError
-from larbinpack.extract.document import read
 from larbinpack.options import pattern
 from larbinpack.outputs.stored import Source, Stored, sources_in
 from larbinpack.policy.link import Link
-from larbinpack.policy.page import PageMaker
 from larbinpack.scrapy_ext.arguments import gather
 from larbinpack.scrapy_ext.messages import fetched_of
 from larbinpack.scrapy_ext.outputs import OUTPUTS
@@ -158,11 +156,13 @@ class _PageLoader:
     """Stands in for the larbin spider's ``parse``, which would queue the links."""
 
     def __init__(self, spider: LarbinSpider) -> None:
-        self._spider, self._pages = spider, PageMaker(project_of(spider.crawler).run.options)
+        links = project_of(spider.crawler).run.links
+        assert links
+        self._spider, self._reading, self._pages = spider, links.visitor.reading, links.visitor.writing.pages
 
     async def load(self, stored: Stored) -> Any:
         fetched = fetched_of(stored.response)
-        document = read(fetched.url, fetched.headers, fetched.body, self._pages.wanted)
+        document = await self._reading.read(fetched)
         page = self._pages.make(Link(fetched.url), fetched, document)
         page.digest, page.make_response = hash128(fetched.body), lambda _: stored.response
         facts: dict[str, Any] = {"content_type": page.get("content_type"), "redirects": []} | stored.facts

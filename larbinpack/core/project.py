@@ -21,6 +21,10 @@ class Project(Protocol):
         """Whether it has middlewares or signal handlers that must see the larbin spider's requests."""
 
     @property
+    def reads_html(self) -> bool:
+        """Whether anything but a JSON Lines feed can see a page's ``html``."""
+
+    @property
     def reads_robots(self) -> bool:
         """Whether it waits for ``robots_read``, for which a stored robots.txt will not do."""
 

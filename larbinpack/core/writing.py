@@ -49,7 +49,7 @@ class Writing:
                     "it is empty without a browser: add render=auto",
                     status=fetched.status,
                 )
-        page = self.pages.make(link, fetched, document)
+        page = self.pages.make(link, fetched, document, decodes=self._project.reads_html)
         page.digest, record = self._digests.of(page, fetched, body_digest)
         if document.is_shell:
             record["is_shell"] = True

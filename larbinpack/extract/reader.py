@@ -49,7 +49,9 @@ def main() -> None:
             send(answers, _answer(*pickle.load(calls)))
 
 
-def _answer(function: Callable[..., Any], args: tuple[Any, ...], seconds: float, memory: int) -> tuple[Ending, Any]:
+def _answer(
+    function: Callable[..., Any], args: tuple[Any, ...], seconds: float, memory: int
+) -> tuple[Ending, Any]:
     _limit(seconds, memory)
     try:
         return Ending.RETURNED, function(*args)

@@ -176,9 +176,7 @@ class Inquiry:
         scope, (origin, path) = self._options.scope, split(url)
         link_filter = LinkFilter(self._options)
         owners = list(dict.fromkeys(self._owners(url)))
-        verdicts = (
-            link_filter.judge(origin, path, owner) for owner in owners if scope != "seeds"
-        )
+        verdicts = (link_filter.judge(origin, path, owner) for owner in owners if scope != "seeds")
         for verdict in verdicts:
             if not isinstance(verdict, Refusal):
                 return []

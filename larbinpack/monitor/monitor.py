@@ -168,7 +168,7 @@ class Monitor:
                 " with errors" if supervisor.exit_code else ""
             )
         answers = sum(counts[f"downloader/response_status_count/{code}"] for code in GOOD_STATUSES)
-        self._health.count(*outcomes(status), answers, at)
+        self._health.count(*outcomes(status), answers + counts["scheduler/queue/held"], at)
         return self._health.judge(hosts, at, has_work=bool(queued(status)), is_paused=status["is_paused"])
 
     def _verdict(self) -> Verdict:

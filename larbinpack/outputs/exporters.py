@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import orjson
+import pydantic_core
 from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
 
-from larbinpack.policy.page import Page
+from larbinpack.extract.document import text_of
+from larbinpack.policy.page import Page, Undecoded
 
 PIECE = 1 << 13
 
@@ -29,8 +31,10 @@ class JsonLinesExporter(JsonLinesItemExporter):
                     orjson.dumps(_with_long_texts_encoded(item), option=orjson.OPT_APPEND_NEWLINE)
                 )
                 return
-            except orjson.JSONEncodeError:
-                pass  # a hook has added something that only Scrapy's encoder knows
+            except (orjson.JSONEncodeError, pydantic_core.PydanticSerializationError):
+                pass  # the body is not all UTF-8, or a hook has added what only Scrapy's encoder knows
+        if type(item) is Page and type(html := item.get("html")) is Undecoded:
+            item["html"] = text_of(html.body, "utf-8")
         super().export_item(item)
 
 
@@ -38,7 +42,9 @@ def _with_long_texts_encoded(page: Page) -> dict[str, Any]:
     """Given a whole text, orjson takes room for eight times its size, and leaves a UTF-8 copy in it."""
     fields = dict(page)
     for name, text in page.items():
-        if type(text) is str and len(text) > 8 * PIECE:
+        if type(text) is Undecoded:
+            fields[name] = orjson.Fragment(pydantic_core.to_json(text.body))
+        elif type(text) is str and len(text) > 8 * PIECE:
             pieces = [orjson.dumps(text[at : at + PIECE])[1:-1] for at in range(0, len(text), PIECE)]
             fields[name] = orjson.Fragment(b"".join([b'"', *pieces, b'"']))
     return fields

@@ -52,6 +52,11 @@ class Feed:
             and "postprocessing" not in options
             and not options["item_export_kwargs"].keys() & _OWN_QUOTING
         )
+        self.is_plain_json_lines = (
+            self.has_lines
+            and load_object(exporter) is JsonLinesExporter
+            and not any(map(options.get, ("item_filter", "item_processor")))
+        )
 
 
 def _with_defaults(options: dict[str, Any], settings: Settings, template: str) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from larbinpack.outputs.lines import repair_end
 
 FILES_PER_FOLDER = 2000
 INDEX = "index"
+ASSET_SUFFIX = ".asset"
 
 
 def numbered_folders(root: Path) -> list[Path]:
@@ -90,7 +91,7 @@ class SimpleSave(NumberedFiles):
         self._save(page)
 
     async def write_asset(self, asset: Capture) -> None:
-        self._save(asset)
+        self._save(asset, ASSET_SUFFIX)
 
 
 class SpecificSearch(NumberedFiles):

@@ -17,7 +17,7 @@ from scrapy.responsetypes import responsetypes
 from scrapy.utils.python import binary_is_text
 
 from larbinpack.errors import JobError
-from larbinpack.outputs.numbered import INDEX, listed_files, numbered_folders
+from larbinpack.outputs.numbered import ASSET_SUFFIX, INDEX, listed_files, numbered_folders
 from larbinpack.urls.parse import without_credentials
 
 WARC_NAME = re.compile(r"\.warc(\.gz)?(\.open)?$")
@@ -62,7 +62,7 @@ def _response(url: str, status: int, headers: Headers, body: bytes) -> Response:
 def _read_numbered(folder: Path, wanted: Callable[[str], bool]) -> Iterator[Stored]:
     try:
         for url, file in listed_files(folder):
-            if wanted(url):
+            if file.suffix != ASSET_SUFFIX and wanted(url):
                 body = file.read_bytes()
                 saved = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(file.stat().st_mtime))
                 headers = Headers({"Content-Type": _guess_type(file.name if file.suffix else url, body)})

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +18,13 @@ from larbinpack.policy.wanted import wanted_by
 
 if TYPE_CHECKING:
     from larbinpack.seen.near import Sketch
+
+
+@dataclass(frozen=True, slots=True)
+class Undecoded:
+    """Stands for ``html`` where only JSON Lines feeds can see it, which need it as UTF-8 anyway."""
+
+    body: bytes
 
 
 class Page(dict[str, Any]):
@@ -54,7 +63,7 @@ class PageMaker:
         self._fields = (*options.fields, *(options.extract or ()))
         self.wants_html, self.wanted = "html" in options.fields, wanted_by(options, anchor_texts=anchor_texts)
 
-    def make(self, link: Link, fetched: Fetched, document: Document) -> Page:
+    def make(self, link: Link, fetched: Fetched, document: Document, *, decodes: bool = True) -> Page:
         known: dict[str, Any] = {
             "url": link.url,
             "redirects": link.redirects if link.hops else [],
@@ -69,7 +78,11 @@ class PageMaker:
             **document.fields,
         }
         if self.wants_html and document.encoding and not fetched.file:
-            known["html"] = text_of(fetched.body, document.encoding)
+            body = fetched.body
+            is_decoded = (
+                decodes or document.encoding != "utf-8" or body.startswith(BOM_UTF8) or body.isascii()
+            )
+            known["html"] = text_of(body, document.encoding) if is_decoded else Undecoded(body)
         if "headers" in self._fields:
             known["headers"] = {
                 name.lower().decode("latin-1"): b",".join(values).decode(errors="replace")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 
 # Most objects of a crawl live for one download, which is long enough to be scanned many times over.
@@ -18,3 +19,8 @@ def slow_down() -> None:
 def restore() -> None:
     gc.set_threshold(*_before.pop())
     gc.unfreeze()
+
+
+def skip_at_exit() -> None:
+    """That saves a fifth of a small crawl's time. But a file that nobody has closed would stay unflushed."""
+    atexit.register(gc.freeze)

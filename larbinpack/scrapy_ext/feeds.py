@@ -172,7 +172,7 @@ class Feeds:
                 self._spool.write(pickle.dumps(item, protocol=5))
             await self._export_whole(item, spider)
         except Exception as error:
-            if not (self._run.store.durable or isinstance(error, OSError | JobError)):
+            if not (self._run.store.durable or self._run.links or isinstance(error, OSError | JobError)):
                 raise
             self._supervisor.fail(JobError(f"cannot write to the feed: {error}"))
 

@@ -156,6 +156,10 @@ class ScrapyProject:
         return bool(signal and any(watchers.receivers(self._crawler, signal)))
 
     @cached_property
+    def reads_html(self) -> bool:
+        return watchers.reads_html(self._crawler)
+
+    @cached_property
     def _watches_responses(self) -> bool:
         return watchers.watches_responses(self._crawler)
 

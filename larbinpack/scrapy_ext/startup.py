@@ -9,7 +9,7 @@ from scrapy.crawler import Crawler
 from larbinpack.errors import JobError
 from larbinpack.monitor.install import install_monitor
 from larbinpack.outputs.reports import install_reports
-from larbinpack.scrapy_ext import hooks
+from larbinpack.scrapy_ext import collector, hooks, watchers
 from larbinpack.scrapy_ext.feeds import check_feeds
 from larbinpack.scrapy_ext.outputs import Outputs
 from larbinpack.scrapy_ext.project import project_of
@@ -33,6 +33,8 @@ NEED_OUR_SCHEDULER = (
 class Startup:
     def __init__(self, crawler: Crawler) -> None:
         command, run = hooks.running_command(), project_of(crawler).run
+        if command and not watchers.runs_project_code(crawler):
+            collector.skip_at_exit()
         try:
             if crawler.spider and command not in TRIAL_COMMANDS:
                 check_start(crawler.spider)

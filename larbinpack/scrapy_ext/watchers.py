@@ -1,4 +1,4 @@
-"""Whether anything of the project must see the larbin spider's requests or responses.
+"""Whether anything of the project must see the larbin spider's requests, responses or pages.
 
 If nothing does, no Request or Response is built. Whatever is not known here to be idle counts as watching.
 """
@@ -11,7 +11,9 @@ from typing import Any
 from pydispatch import dispatcher
 from scrapy import signals
 from scrapy.crawler import Crawler
+from scrapy.extensions.feedexport import FeedExporter
 
+from larbinpack.outputs.feed_spec import feeds_in
 from larbinpack.scrapy_ext.settings import has_own, has_proxy, is_the_projects
 
 HANDLER = "larbinpack.scrapy_ext.handler.DownloadHandler"
@@ -44,6 +46,12 @@ _DOWNLOAD_SIGNALS = (
     signals.response_received,
 )
 _IDLE_RECEIVERS = ("scrapy.extensions.corestats", "scrapy.downloadermiddlewares.offsite", "larbinpack.")
+_BLIND_TO_HTML = {
+    "scrapy.extensions.closespider",
+    "scrapy.extensions.corestats",
+    "larbinpack.monitor.activity",
+    "larbinpack.scrapy_ext.feeds",
+}
 
 
 def has_our_handler(crawler: Crawler) -> bool:
@@ -80,6 +88,23 @@ def watches_responses(crawler: Crawler) -> bool:
     spider: Any = crawler.spider
     hooks = (spider.loaded, spider.parse, type(crawler.logformatter))
     return has_own(crawler.settings, "SPIDER_MIDDLEWARES") or any(map(is_the_projects, (*hooks, *listening)))
+
+
+def reads_html(crawler: Crawler) -> bool:
+    settings, pipelines = crawler.settings, crawler.settings.getwithbase("ITEM_PIPELINES")
+    return bool(
+        watches_responses(crawler)
+        or is_the_projects(settings["ITEM_PROCESSOR"])
+        or is_the_projects(type(crawler.get_extension(FeedExporter)))
+        or pipelines.keys() - {"larbinpack.HashDupPipeline"}
+        or any(each.__module__ not in _BLIND_TO_HTML for each in receivers(crawler, signals.item_scraped))
+        or not all(feed.is_plain_json_lines for feed in feeds_in(settings).values())
+    )
+
+
+def runs_project_code(crawler: Crawler) -> bool:
+    lists = ("DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES", "ITEM_PIPELINES", "EXTENSIONS", "FEED_EXPORTERS")
+    return is_the_projects(type(crawler.spider)) or any(has_own(crawler.settings, name) for name in lists)
 
 
 def receivers(crawler: Crawler, *of_signals: object) -> Iterator[Any]:

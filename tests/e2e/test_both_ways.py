@@ -4,6 +4,8 @@ import gzip
 import re
 from collections import Counter
 
+import pytest
+
 from tests.support.web import Reply, in_turn, moved, page
 
 IDLE_COMPONENTS = """
@@ -78,3 +80,57 @@ def test_signal_handlers_alone_see_links(project, web):
     seen = set((project.folder / "seen.txt").read_text().splitlines())
     names = ("request_scheduled", "headers_received", "bytes_received", "response_received")
     assert seen >= {f"{name} {url}" for name in names for url in urls}
+
+
+READERS_OF_HTML = """
+    from scrapy import signals
+    from scrapy.extensions.feedexport import ItemFilter
+    def note(page):
+        with open("seen.txt", "a") as file:
+            print(type(page["html"]).__name__, file=file)
+        return page
+    class Pipeline:
+        def process_item(self, item):
+            return note(item)
+    class Filter(ItemFilter):
+        def accepts(self, item):
+            return note(item)
+    class Listener:
+        def __init__(self, crawler):
+            crawler.signals.connect(self.scraped, signals.item_scraped)
+        from_crawler = classmethod(lambda cls, crawler: cls(crawler))
+        def scraped(self, item):
+            note(item)
+    """
+
+
+@pytest.mark.parametrize(
+    "reader",
+    [
+        "",
+        "FEED_EXPORT_ENCODING = None",
+        "FEED_EXPORT_FIELDS = ['url', 'html']",
+        "ITEM_PIPELINES = {Pipeline: 1}",
+        "EXTENSIONS = {Listener: 0}",
+        "FEEDS = {'filtered.jsonl': {'format': 'jsonl', 'item_filter': Filter}}",
+    ],
+)
+def test_html_is_the_same_text_whoever_sees_it(project, web, reader):
+    text = page('Grüße "\\\x01\t\u2028 😀', "/broken", "/marked", "/legacy")
+    bodies = {
+        "/": (text.encode(), "utf-8", text),
+        "/broken": (b"<p>\xff\xc3\xa9", "utf-8", "<p>\ufffdé"),
+        "/marked": ("<p>é".encode("utf-8-sig"), "utf-8", "<p>é"),
+        "/legacy": (b"<p>\xc3\xa9", "windows-1252", "<p>Ã©"),
+    }
+    for path, (body, charset, _) in bodies.items():
+        web[path] = Reply(body, headers={"Content-Type": f"text/html; charset={charset}"})
+    project.configure(READERS_OF_HTML + reader)
+    is_filtered = "FEEDS" in reader
+    project.crawl(seeds=web.url(), out=None if is_filtered else "pages.jsonl").wait()
+    items = project.items("filtered.jsonl" if is_filtered else "pages.jsonl")
+    assert {item["url"]: item["html"] for item in items} == {
+        web.url(at): each[2] for at, each in bodies.items()
+    }
+    if "{" in reader:
+        assert (project.folder / "seen.txt").read_text().split() == ["str"] * 4

@@ -26,7 +26,7 @@ class Stats(Counter):
 class Crawl:
     """Settings are named as in ``Options``, or in ``ScrapyOptions``."""
 
-    key_of_url, watches_downloads, reads_robots = None, False, False
+    key_of_url, watches_downloads, reads_robots, reads_html = None, False, False, True
 
     def __init__(self, seeds, *, jobdir="", timeout=5, **settings):
         theirs = {name: settings.pop(name) for name in list(settings) if name in SCRAPYS}
