@@ -178,6 +178,7 @@ class Visitor:
         if self.logins:
             self.logins.passed(link)
             document = self.logins.without_logouts(link, document)
+        await self.slices.next_turn()
         await self.page_links.follow(link, document, body_digest)
         self.politeness.release(ticket)
         if moved or (document.is_shell and "html" not in self.options.fields):

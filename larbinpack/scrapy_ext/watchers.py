@@ -103,7 +103,7 @@ def reads_html(crawler: Crawler) -> bool:
 
 
 def runs_project_code(crawler: Crawler) -> bool:
-    lists = ("DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES", "ITEM_PIPELINES", "EXTENSIONS", "FEED_EXPORTERS")
+    lists = ("DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES", "ITEM_PIPELINES", "EXTENSIONS")
     return is_the_projects(type(crawler.spider)) or any(has_own(crawler.settings, name) for name in lists)
 
 

@@ -56,8 +56,9 @@ def test_assets_redirects_and_requests_are_archived_without_secrets(project, web
     assert fields["WARC-Concurrent-To"] == responses[web.url("/guide/next")][0]["WARC-Record-ID"]
     assert head.startswith(b"GET /guide/next HTTP/1.1\r\nHost: site.localhost:") and b"larbinpack/" in head
     assert "secret" not in str(warc_records(project.folder / "warc"))
-    project.scrapy("larbin", "replay", "warc", "-o", "replayed.jsonl").wait()
-    assert set(project.urls("replayed.jsonl")) == pages
+    for source in ("warc", "save"):
+        project.scrapy("larbin", "replay", source, "-O", "replayed.jsonl").wait()
+        assert set(project.urls("replayed.jsonl")) == pages
 
 
 def test_assets_use_no_budget_and_need_a_place(project, web):
