@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import brotli
-from zlib_ng import zlib_ng
+import deflate
 
 from larbinpack.errors import FetchError, Reason
 
@@ -19,12 +20,13 @@ else:
 
 ACCEPT_ENCODING = b"gzip, deflate, br, zstd"
 PIECE = 512 << 10  # about the most that one step gives
+AT_ONCE = 4 << 20  # but a gzip body that states a size up to this takes a single step
 MOST_MEMBERS = 100_000
 _INPUT = 128 << 10  # the most that one step takes: what is left over is copied
 _GZIP = b"\x1f\x8b"
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # a frame, or one to skip
 _ZSTD_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 25}  # HTTP allows 23: RFC 9659
-_ERRORS: tuple[Any, ...] = (zlib_ng.error, brotli.error, zstd.ZstdError)
+_ERRORS: tuple[Any, ...] = (zlib.error, brotli.error, zstd.ZstdError)
 _CUT_MAGIC = re.compile(rb"\x1f|\x78|\x28(?:\xb5\x2f?)?")
 _TEXT = re.compile(rb"(?:\xef\xbb\xbf)?[\t\n\r -~]{15}")
 
@@ -46,8 +48,27 @@ def decode(body: bytes, coding: bytes) -> Iterator[bytes]:
         raise FetchError(Reason.EARLY_STOP, f"the body cannot be decompressed: {error}") from None
 
 
+def size_at_once(body: bytes) -> int:
+    """The size that a gzip body states, if it will be tried in a single step. Else 0."""
+    size = int.from_bytes(body[-4:], "little")
+    return size if body.startswith(_GZIP) and size <= AT_ONCE else 0
+
+
+def _at_once(body: bytes) -> bytes | None:
+    """libdeflate is much faster than zlib, but knows no pieces, and reads only the first member."""
+    try:
+        whole = deflate.gzip_decompress(body) if size_at_once(body) else None
+    except (deflate.DeflateError, ValueError):
+        return None
+    # A member ends with its size, so this one is all of the body if that stands nowhere earlier.
+    is_all = whole and body.find(len(whole).to_bytes(4, "little")) == len(body) - 4
+    return bytes(whole) if whole and is_all else None
+
+
 def _gzip(body: bytes) -> Iterator[bytes]:
-    if body.startswith(_GZIP):
+    if whole := _at_once(body):
+        yield whole
+    elif body.startswith(_GZIP):
         yield from _members(body, lambda: _Inflater(31), lambda at: body.startswith(_GZIP, at))
     elif body[0] == 0x78 and int.from_bytes(body[:2]) % 31 == 0 and not _TEXT.match(body):
         yield from _members(body, lambda: _Inflater(15))
@@ -107,7 +128,7 @@ class _Inflater:
     """zlib's decoder, with the interface of zstd's."""
 
     def __init__(self, window_bits: int) -> None:
-        self._decoder = zlib_ng.decompressobj(window_bits)
+        self._decoder = zlib.decompressobj(window_bits)
         self.needs_input, self.eof, self.unused_data = True, False, b""
 
     def decompress(self, data: memoryview, most: int) -> bytes:

@@ -116,6 +116,8 @@ class Download:
     async def _decode(self, body: bytes, coding: bytes, slices: TimeSlices) -> bytes:
         # The first bytes of an inner coding are not the first bytes of the page.
         enough, size = None if self._codings else self._request.first_bytes, 0
+        if codings.size_at_once(body) >= budget.SMALL and not self._has_room:
+            await self._make_room(None)
         try:
             await slices.wait()
             for piece in codings.decode(body, coding):

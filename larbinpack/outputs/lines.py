@@ -116,5 +116,8 @@ def _sync(files: list[Path]) -> None:
                 descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
                 try:
                     os.fsync(descriptor)
+                    if hasattr(os, "posix_fadvise") and path not in folders:
+                        # We will not read it again, and it would push all else out of the page cache.
+                        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
                 finally:
                     os.close(descriptor)

@@ -58,6 +58,13 @@ def test_every_member_is_read_and_padding_is_not(coding, pack):
         unpack(packed[:-20], coding)
 
 
+@pytest.mark.parametrize(
+    "members", [(b"aa", b"bb"), (b"aa", b"aa"), (b"a", b"bbb"), (b"aaa", b"b"), (b"a", b"")]
+)
+def test_the_last_members_size_is_not_taken_for_the_whole(members):
+    assert unpack(b"".join(map(gzip.compress, members)), b"gzip") == b"".join(members)
+
+
 def test_a_wrong_checksum_and_endless_members_are_refused():
     with pytest.raises(FetchError, match="cannot be decompressed"):
         unpack(gzip.compress(PAGE)[:-8] + bytes(8), b"gzip")
