@@ -54,6 +54,8 @@ class Politeness:
         self._bandwidth = Bandwidth(options.bandwidth, self._engine) if options.bandwidth else None
         self._turn_ended: dict[HostClock, asyncio.Event] = {}
         self._tidy_at = 0.0
+        # Requests that skip the scheduler go out from any worker, so a host's owner must count them too.
+        self._asks_others_hosts = not options.scrapy.is_larbin or options.render != "never"
         # A lookup would give away what a proxy hides: when in doubt, the first request settles it.
         self._is_direct: bool | None = None if options.scrapy.may_use_proxy else True
 
@@ -138,14 +140,12 @@ class Politeness:
         return self._store.may_send(shard) and not self._engine.is_closing()
 
     async def _wait_for_shared_turn(self, clock: HostClock) -> None:
-        turns = []
-        if address_delay := self.clocks.address_delay(clock):
-            turns.append(self._workers.reserve_turn(clock.address or "", address_delay))
-        if clock.delay and not self._queue.shard_for(clock.name):
-            turns.append(self._workers.reserve_turn(f"host {clock.name}", clock.delay))
-        if turns and (wait := max(await asyncio.gather(*turns))):
-            self.clocks.postpone_address(clock.address or "", now() + wait + address_delay)
+        reserve, address = self._workers.reserve_turn, clock.address or ""
+        if (delay := self.clocks.address_delay(clock)) and (wait := await reserve(address, delay)):
+            self.clocks.postpone_address(address, now() + wait + delay)
             await asyncio.sleep(wait)
+        if clock.delay and (self._asks_others_hosts or not self._queue.shard_for(clock.name)):
+            await asyncio.sleep(await reserve(f"host {clock.name}", clock.delay))
 
     # After it
 

@@ -26,6 +26,15 @@ class Own(scrapy.Spider):
         yield {"url": response.url, "trail": trail}
         yield from response.follow_all(css="a", cb_kwargs={"trail": (*trail, 1)})
 
+class Awaits(Own):
+    name = "awaits"
+
+    async def parse(self, response, trail=()):
+        if "h0." not in response.url:
+            await self.crawler.engine.download_async(scrapy.Request(self.picture))
+        for output in super().parse(response):
+            yield output
+
 class Habit(RedisSpider):
     name, max_idle_time = "habit", 4
 
@@ -116,6 +125,19 @@ def test_addresses_budgets_and_content_hold_across_workers(project, web, redis_s
     assert len(web.asked()) == 11
     assert [item["title"] for item in project.items("w*.jsonl")].count("parked") == 1
     assert all(later.time - hit.time > 0.6 for hit, later in zip(web.hits, web.hits[5:], strict=False))
+
+
+@pytest.mark.slow
+def test_a_host_is_not_hurried_by_workers_that_do_not_own_it(project, web, redis_server):
+    project.write("project_spiders.py", SPIDERS)
+    urls = linked_sites(web, 1) | web.tree(12, "h0")
+    values = {"picture": web.url("/picture", "h0"), "DOWNLOAD_DELAY": 3 * DELAY}
+    for worker in start_workers(project, web, redis_server, 3, "awaits", **values):
+        worker.wait()
+    assert set(project.urls("w*.jsonl")) == urls
+    # Workers space their sending, which reaches the server with some jitter.
+    gaps = web.gaps("h0")
+    assert sum(gap < DELAY for gap in gaps) <= 1 < len(gaps)
 
 
 def test_another_crawl_does_not_join_by_accident(project, web, redis_server):
