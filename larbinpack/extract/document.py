@@ -66,7 +66,6 @@ class Document:
     base_url: str
     encoding: str | None = None  # None unless the body is text
     is_html: bool = False
-    is_pdf: bool = False  # and was read as one
     hrefs: list[str] = field(default_factory=list)
     texts: list[str] | None = None  # the anchor text of each href, if wanted
     references: list[Reference] = field(default_factory=list)  # if wanted
@@ -91,9 +90,7 @@ class Document:
 def read(url: str, headers: Headers, body: bytes, wanted: Wanted) -> Document:
     """Read the body of a successful response. Raise FetchError for a PDF that gives no text."""
     kind = _kind(headers, body, wanted)
-    document = Document(
-        url, is_html=kind == "html", is_pdf=kind == "pdf", wall=walls.in_headers(200, headers)
-    )
+    document = Document(url, is_html=kind == "html", wall=walls.in_headers(200, headers))
     if kind == "html":
         _read_page(document, url, headers, body, wanted)
         return document

@@ -137,7 +137,7 @@ def test_a_host_is_not_hurried_by_workers_that_do_not_own_it(project, web, redis
     assert set(project.urls("w*.jsonl")) == urls
     # Workers space their sending, which reaches the server with some jitter.
     gaps = web.gaps("h0")
-    assert sum(gap < DELAY for gap in gaps) <= 1 < len(gaps)
+    assert sum(gap < 2 * DELAY for gap in gaps) <= 1 < len(gaps)
 
 
 def test_another_crawl_does_not_join_by_accident(project, web, redis_server):

@@ -16,7 +16,7 @@ import pymongo
 import pytest
 
 from tests.support.project import ROOT, wait_until
-from tests.support.servers import require
+from tests.support.servers import Started, require
 from tests.support.web import free_port
 
 SERVERS = ROOT / ".servers"
@@ -25,19 +25,11 @@ NOBODY = 65534
 PASSWORD = "hunter2"
 
 
-class Server(contextlib.AbstractContextManager):
+class Server(Started):
     def __init__(self):
         require((SERVERS / "installed").exists(), f"{self.name} (run .ci/servers)")
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="larbin-server-")), free_port()
         self.process = None
-
-    def __enter__(self):
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
 
     def __exit__(self, *error):
         if self.process:

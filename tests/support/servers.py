@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import pytest
 import redis
@@ -78,7 +78,20 @@ class Sentinel(RedisServer):
         self._launch(self.folder / "sentinel.conf", "--sentinel")
 
 
-class Servers:
+class Started(AbstractContextManager):
+    """Starts on entering, and leaves nothing behind if that fails."""
+
+    def start(self): ...
+
+    def __enter__(self):
+        with ExitStack() as on_error:
+            on_error.push(self)
+            self.start()
+            on_error.pop_all()
+        return self
+
+
+class Servers(Started):
     """Several Redis processes, all of which end with the ``with`` block."""
 
     def __init__(self, folder):
@@ -89,16 +102,6 @@ class Servers:
         server.start(*options)
         self.all.append(server)
         return server
-
-    def start(self): ...
-
-    def __enter__(self):
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
 
     def __exit__(self, *error):
         for server in self.all:
