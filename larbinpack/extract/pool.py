@@ -120,7 +120,6 @@ class Readers:
                 process = subprocess.Popen(
                     [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
                     bufsize=1 << 16,
-                    pipesize=1 << 20,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     start_new_session=True,  # out of reach of Ctrl-C, even while it starts

@@ -116,8 +116,14 @@ def _sync(files: list[Path]) -> None:
                 descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
                 try:
                     os.fsync(descriptor)
-                    if hasattr(os, "posix_fadvise") and path not in folders:
-                        # We will not read it again, and it would push all else out of the page cache.
-                        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+                    if path not in folders:
+                        _uncache(descriptor)
                 finally:
                     os.close(descriptor)
+
+
+def _uncache(descriptor: int) -> None:
+    """We will not read an output again, and it would push all else out of the page cache."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError):  # it is only advice
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
