@@ -158,7 +158,8 @@ class Visitor:
         # Each pause lets other pages come to the same step. Code that runs many times in a row stays in
         # the processor's cache, which saves a sixth of the time.
         await self.slices.next_turn()
-        # Under a budget, the host's next turn waits for this page's links, to go to the best there is.
+        # Under a budget, the host's next turn waits for this page's links and for its outcome, so that
+        # the last place goes to the best link there is.
         release = None if self.budgets.any else partial(self.politeness.release, ticket)
         document = await self.reading.read(
             fetched, after_crash=bool(ticket.host_queue.shard.quiet_since), before_waiting=release
@@ -180,7 +181,8 @@ class Visitor:
             document = self.logins.without_logouts(link, document)
         await self.slices.next_turn()
         await self.page_links.follow(link, document, body_digest)
-        self.politeness.release(ticket)
+        if release:
+            release()
         if moved or (document.is_shell and "html" not in self.options.fields):
             self.assets.store_unwritten(fetched, link)
         if moved or link.again:
