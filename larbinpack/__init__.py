@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from larbinpack.scrapy_ext.pipeline import HashDupPipeline as HashDupPipeline
     from larbinpack.scrapy_ext.scheduler import FourQueueScheduler as FourQueueScheduler
     from larbinpack.scrapy_ext.spider import LarbinSpider as LarbinSpider
+    from larbinpack.summary import Summary as Summary
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each is imported when it is first used: every scrapy command, and every reader process, imports this.
 _MODULES = {
@@ -38,6 +39,7 @@ _MODULES = {
     "PolitenessMiddleware": "scrapy_ext.middlewares",
     "Reason": "errors",
     "RobotsMiddleware": "scrapy_ext.middlewares",
+    "Summary": "summary",
     "acrawl": "api.functions",
     "crawl": "api.functions",
     "follow_links": "scrapy_ext.fast_links",

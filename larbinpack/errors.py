@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from enum import StrEnum
 
+from larbinpack.summary import Summary
+
 
 class JobError(Exception):
     """The job cannot start or go on. The message is one line that names the cause."""
+
+    summary: Summary | None = None  # from crawl() and acrawl(), if the crawl got so far
 
 
 def missing_extra(what: str, extra: str) -> JobError:
@@ -38,6 +42,7 @@ class Reason(StrEnum):
     BAD_DOCUMENT = "bad_document"
     IGNORED = "ignored"
     CODE_ERROR = "code_error"
+    PARTIAL = "partial"
     DUPLICATE = "duplicate"
     OVER_BUDGET = "over_budget"
     # Links refused for the reasons below are only counted, unless a redirect leads to them.
@@ -47,6 +52,8 @@ class Reason(StrEnum):
     BAD_EXTENSION = "bad_extension"
     TRAP = "trap"
     FILTERED = "filtered"
+    NOFOLLOW = "nofollow"
+    ACTS = "acts"
 
 
 NO_ANSWER = (Reason.NO_DNS, Reason.NO_CONNECTION, Reason.TIMEOUT, Reason.EARLY_STOP)
@@ -65,6 +72,7 @@ class FetchError(Exception):
         referrer: str | None = None,
         seed: str | None = None,
         tag: str | None = None,
+        is_left: bool = False,
     ) -> None:
         super().__init__(reason, detail)
         self.reason = reason
@@ -74,6 +82,7 @@ class FetchError(Exception):
         self.referrer = referrer
         self.seed = seed
         self.tag = tag
+        self.is_left = is_left  # the trouble was not the URL's, and the crawl is not complete without it
         self.cause: Exception | None = None  # what Scrapy raised, if it did
 
     def __str__(self) -> str:

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from itertools import combinations
 from os import PathLike, fspath
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ SESSION_AND_TRACKING = """
 """
 
 Parser = Callable[[Any], Any]
+_REFERS_BACK = re.compile(r"(?<!\\)\\[1-9]").search
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -83,16 +85,32 @@ def extension(value: Any) -> str:
 
 
 def pattern(flags: int = 0) -> Parser:
-    def parse(value: Any) -> re.Pattern[str]:
-        if isinstance(value, re.Pattern):
-            return value
-        source = value if isinstance(value, str) else "|".join(f"(?:{part})" for part in value)
+    """One regular expression or several, as text or compiled. None of them is the same as unset."""
+
+    def parse(value: Any) -> re.Pattern[str] | None:
+        given = [value] if isinstance(value, str | re.Pattern) else value
         try:
-            return re.compile(source, flags)
+            parts = [re.compile(part, flags) if isinstance(part, str) else part for part in given if part]
+            if any(
+                earlier.groups and _REFERS_BACK(later.pattern) for earlier, later in combinations(parts, 2)
+            ):
+                raise ValueError(r"among several patterns, refer to a group by its name, not as \1")
+            texts = list(map(_with_own_flags, parts))
+            source = texts[0] if len(texts) == 1 else "|".join(f"(?:{each})" for each in texts)
+            return re.compile(source) if parts else None
+        except AttributeError:
+            raise ValueError("expected regular expressions") from None
         except re.error as error:
             raise ValueError(f"not a regular expression: {error}") from None
 
     return parse
+
+
+def _with_own_flags(part: re.Pattern[str]) -> str:
+    """A pattern's flags as part of its text, so that it can be joined to others, and stored."""
+    letters = "".join(letter for letter in "aimsx" if part.flags & getattr(re, letter.upper()))
+    source = re.sub(r"\A(?:\(\?[aiLmsux]+\))+", "", part.pattern) + "\n" * ("x" in letters)
+    return f"(?{letters}:{source})" if letters else source
 
 
 def sources(value: Any) -> tuple[str, ...]:
@@ -181,9 +199,12 @@ class Options:
         choice("site", "domain", "seeds", "web"), "site", "`site`, `domain`, `seeds` or `web`"
     )
     allow: re.Pattern[str] | None = argument(pattern(), None, "Follow only URLs that match this pattern")
-    deny: re.Pattern[str] | None = argument(pattern(), None, "Never follow URLs that match this pattern")
+    deny: re.Pattern[str] | None = argument(pattern(), None, "Never request URLs that match this pattern")
     prefer: re.Pattern[str] | None = argument(
         pattern(re.IGNORECASE), None, "Links whose URL or anchor text matches go first"
+    )
+    nofollow: str = argument(
+        choice("obey", "ignore"), "obey", "`obey` or `ignore` a page's `nofollow`; a login ignores it"
     )
     max_pages: int = argument(number(int), 0, "Pages per seed; 0 is no limit")
     max_host_pages: int = option(number(int), 0, "Pages per host; 0 is no limit")
@@ -224,6 +245,9 @@ class Options:
     )
     headers: tuple[tuple[str, str], ...] = option(header_lines, (), "Several of them, as a list or a dict")
     cookies: str | None = argument(text, None, "A cookies.txt file for the seeds' sites")
+    allow_actions: re.Pattern[str] | None = argument(
+        pattern(), None, "With a login, follow links that match though they seem to act"
+    )
 
     # What it writes
     fields: tuple[str, ...] = argument(words(choice(*PAGE_FIELDS)), DEFAULT_FIELDS, "The fields of `Page`")

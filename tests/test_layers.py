@@ -8,7 +8,7 @@ import sys
 from tests.support.project import ROOT
 
 PURE = ["urls", "seen", "frontier"]
-CORE = [*PURE, "errors", "options", "stores", "extract", "net", "job", "policy", "core"]
+CORE = [*PURE, "summary", "errors", "options", "stores", "extract", "net", "job", "policy", "core"]
 LAYERS = [*CORE, "outputs", "monitor", "scrapy_ext", "api", "cli", "__main__"]
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path

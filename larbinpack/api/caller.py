@@ -35,8 +35,8 @@ class Caller(logging.Handler):
         if record.levelno >= logging.WARNING or record.name == "larbinpack":
             self.send(Logged(record.levelno, self.format(record)))
 
-    def end(self, error: str | None) -> None:
-        self.send(Ended(error))
+    def end(self, ended: Ended) -> None:
+        self.send(ended)
         self._is_over.wait()
 
     async def listen(self, acknowledged: Callable[[int], None]) -> None:

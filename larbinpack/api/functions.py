@@ -8,13 +8,14 @@ import os
 import re
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack
 
 from larbinpack.api.child import Child
 from larbinpack.api.messages import Ended, Logged, Order
 from larbinpack.api.shorthand import settings_for
 from larbinpack.errors import FetchError, JobError
 from larbinpack.options import ARGUMENTS, did_you_mean
+from larbinpack.summary import Summary
 
 if TYPE_CHECKING:
     from larbinpack.policy.page import Page
@@ -22,8 +23,12 @@ if TYPE_CHECKING:
 logger = logging.getLogger("larbinpack")
 
 StrPath = str | os.PathLike[str]
-Patterns = str | re.Pattern[str] | Sequence[str]
-OnFailure = Callable[[FetchError], object]
+Patterns = str | re.Pattern[str] | Sequence[str | re.Pattern[str]]
+
+
+class _Listeners(NamedTuple):
+    on_failure: Callable[[FetchError], object] | None
+    on_summary: Callable[[Summary], object] | None
 
 
 class Arguments(TypedDict, total=False):
@@ -40,6 +45,7 @@ class Arguments(TypedDict, total=False):
     allow: Patterns | None
     deny: Patterns | None
     prefer: Patterns | None
+    nofollow: Literal["obey", "ignore"] | None
     max_pages: int | None
     documents: Sequence[str] | None
     assets: bool | None
@@ -47,6 +53,7 @@ class Arguments(TypedDict, total=False):
     wait_for: str | None
     header: Sequence[str] | Mapping[str, str] | None
     cookies: StrPath | None
+    allow_actions: Patterns | None
     fields: Sequence[str] | None
     select: str | None
     exclude: str | None
@@ -61,31 +68,36 @@ class Arguments(TypedDict, total=False):
 def crawl(
     seeds: StrPath | Iterable[StrPath] = (),
     *,
-    on_failure: OnFailure | None = None,
+    on_failure: Callable[[FetchError], object] | None = None,
+    on_summary: Callable[[Summary], object] | None = None,
     **arguments: Unpack[Arguments],
 ) -> Generator[Page, None, None]:
     """Crawl from ``seeds``, which are URLs, host names or files of them, and yield each page.
 
     The crawl runs in a process of its own, keeps only a little ahead of the loop, and stops when the loop is
     left. With ``job``, a folder or a Redis URL, the same call goes on from there; a page counts as done once
-    the loop has come back for the next. ``on_failure`` is called for each URL that gives no page.
+    the loop has come back for the next. ``on_failure`` is called for each URL that gives no page, and
+    ``on_summary`` once, after the last page.
 
-    Raises JobError if the crawl cannot start or go on, or if every seed fails.
+    Raises JobError if the crawl cannot start or go on, if every seed fails, or if URLs are left at the end.
     """
-    return _pages(_order(seeds, dict(arguments), on_failure), on_failure)
+    return _pages(_order(seeds, dict(arguments), on_failure is not None), _Listeners(on_failure, on_summary))
 
 
 def acrawl(
     seeds: StrPath | Iterable[StrPath] = (),
     *,
-    on_failure: OnFailure | None = None,
+    on_failure: Callable[[FetchError], object] | None = None,
+    on_summary: Callable[[Summary], object] | None = None,
     **arguments: Unpack[Arguments],
 ) -> AsyncGenerator[Page, None]:
     """The same as ``crawl``, for ``async for``. It never blocks the event loop."""
-    return _async_pages(_order(seeds, dict(arguments), on_failure), on_failure)
+    return _async_pages(
+        _order(seeds, dict(arguments), on_failure is not None), _Listeners(on_failure, on_summary)
+    )
 
 
-def _order(seeds: StrPath | Iterable[StrPath], given: dict[str, Any], on_failure: OnFailure | None) -> Order:
+def _order(seeds: StrPath | Iterable[StrPath], given: dict[str, Any], wants_failures: bool) -> Order:
     known = {*ARGUMENTS, *Arguments.__annotations__}
     for name in given.keys() - known:
         raise TypeError(f"{name} is not an argument of a crawl; {did_you_mean(name, known)}")
@@ -96,15 +108,15 @@ def _order(seeds: StrPath | Iterable[StrPath], given: dict[str, Any], on_failure
         arguments["scope"] = "seeds"
     settings = settings_for(given.get("job"), given.get("delay"), given.get("depth"))
     level = logger.getEffectiveLevel()
-    return Order(arguments, {**(given.get("settings") or {}), **settings}, level, on_failure is not None)
+    return Order(arguments, {**(given.get("settings") or {}), **settings}, level, wants_failures)
 
 
-def _pages(order: Order, on_failure: OnFailure | None) -> Generator[Page, None, None]:
+def _pages(order: Order, listeners: _Listeners) -> Generator[Page, None, None]:
     child = Child(order)
     try:
         while True:
             messages = child.receive()
-            for page in _pages_among(messages, on_failure):
+            for page in _pages_among(messages, listeners):
                 yield page
                 child.acknowledge()
             if isinstance(messages[-1], Ended):
@@ -115,13 +127,13 @@ def _pages(order: Order, on_failure: OnFailure | None) -> Generator[Page, None, 
         child.close()
 
 
-async def _async_pages(order: Order, on_failure: OnFailure | None) -> AsyncGenerator[Page, None]:
+async def _async_pages(order: Order, listeners: _Listeners) -> AsyncGenerator[Page, None]:
     # One thread may still be waiting for messages when the other has to wait for the end.
     child, threads, loop = Child(order), ThreadPoolExecutor(2, "larbinpack"), asyncio.get_running_loop()
     try:
         while True:
             messages = await loop.run_in_executor(threads, child.receive)
-            for page in _pages_among(messages, on_failure):
+            for page in _pages_among(messages, listeners):
                 yield page
                 child.acknowledge()
             if isinstance(messages[-1], Ended):
@@ -135,15 +147,24 @@ async def _async_pages(order: Order, on_failure: OnFailure | None) -> AsyncGener
             child.close()
 
 
-def _pages_among(messages: list[Any], on_failure: OnFailure | None) -> Iterator[Page]:
+def _pages_among(messages: list[Any], listeners: _Listeners) -> Iterator[Page]:
     for message in messages:
         if isinstance(message, Logged):
             if logger.hasHandlers():  # or logging would print it as its last resort
                 logger.log(message.level, "%s", message.text)
         elif isinstance(message, FetchError):
-            if on_failure:
-                on_failure(message)
+            if listeners.on_failure:
+                listeners.on_failure(message)
         elif not isinstance(message, Ended):
             yield message
-        elif message.error:
-            raise JobError(message.error)
+        else:
+            _conclude(message, listeners)
+
+
+def _conclude(ended: Ended, listeners: _Listeners) -> None:
+    if ended.summary and listeners.on_summary:
+        listeners.on_summary(ended.summary)
+    if ended.error:
+        error = JobError(ended.error)
+        error.summary = ended.summary
+        raise error

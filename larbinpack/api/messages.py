@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from larbinpack.summary import Summary
+
 NEXT, LEAVE = b"+", b"."
 
 
@@ -25,3 +27,4 @@ class Logged(NamedTuple):
 
 class Ended(NamedTuple):
     error: str | None
+    summary: Summary | None = None

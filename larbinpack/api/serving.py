@@ -20,7 +20,9 @@ from scrapy.exceptions import DropItem, ScrapyDeprecationWarning
 from scrapy.settings import Settings
 
 from larbinpack.api.caller import Caller
+from larbinpack.api.messages import Ended
 from larbinpack.api.shorthand import ADDON
+from larbinpack.core.run import INCOMPLETE
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.job.tickets import when_acknowledged
 from larbinpack.scrapy_ext.project import project_of
@@ -44,7 +46,7 @@ class HandOver:
         self._holds_back = self._is_stopped = False
         self._run.supervisor.on_stop.append(self._withdraw)
         if self.caller.order.wants_failures:
-            self._run.history.on_failure.append(self._failed)
+            self._run.gaps.on_failure.append(self._failed)
         crawler.signals.connect(self._started, signals.engine_started)
 
     @classmethod
@@ -98,8 +100,7 @@ class HandOver:
                 taken.set_result(False)
 
 
-def _crawl(caller: Caller) -> str | None:
-    """Returns what went wrong, if anything did."""
+def _crawl(caller: Caller) -> Ended:
     settings = Settings({"BOT_NAME": "larbinpack"})
     settings.setdict(caller.order.settings, "cmdline")
     settings.setdict({"LOG_ENABLED": False, "LOG_LEVELS": {"scrapy": "WARNING"}}, "project")
@@ -114,11 +115,12 @@ def _crawl(caller: Caller) -> str | None:
     crawling = process.crawl(crawler, **caller.order.arguments)
     process.start(install_signal_handlers=False)  # a signal must not look like the crawl's end
     if error := crawling.exception():
-        return str(error) if isinstance(error, JobError) else repr(error)
+        return Ended(str(error) if isinstance(error, JobError) else repr(error))
     run = project_of(crawler).run
-    if not run.supervisor.exit_code:
-        return None
-    return run.supervisor.failure or caller.last_error or " ".join(run.remarks) or "the crawl has failed"
+    summary, code = run.summary, run.supervisor.exit_code
+    if summary and code in (0, INCOMPLETE):
+        return Ended(summary.headline if code else None, summary)
+    return Ended(run.supervisor.failure or caller.last_error or "the crawl has failed", summary)
 
 
 def _wait_for_the_last_call(jobdir: str) -> None:

@@ -28,7 +28,9 @@ from larbinpack.monitor.wording import counted
 from larbinpack.outputs.exporters import as_text
 
 STATES = {
+    "left": listing.left,
     "failed": listing.failed,
+    "skipped": listing.skipped,
     "queued": listing.queued,
     "fetched": listing.fetched,
     "held": listing.held,

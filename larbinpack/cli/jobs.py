@@ -20,9 +20,8 @@ from scrapy.utils.request import RequestFingerprinter
 from larbinpack.api.shorthand import settings_for
 from larbinpack.errors import JobError, Reason
 from larbinpack.monitor.inquiry import options_of
-from larbinpack.monitor.reasons import FAILURES
 from larbinpack.monitor.status import Status, is_live, is_marked_live, with_losses
-from larbinpack.monitor.steering import check_reasons
+from larbinpack.monitor.steering import RETRIABLE, check_reasons
 from larbinpack.monitor.workers import live_workers
 from larbinpack.options import Options, words
 from larbinpack.seen.keys import Keys
@@ -59,7 +58,7 @@ def _statuses(text: str) -> list[int]:
 
 
 def selection_in(opts: argparse.Namespace, state: str) -> Selection:
-    check_reasons(opts.reason, FAILURES if state == "failed" else list(Reason))
+    check_reasons(opts.reason, RETRIABLE if state == "failed" else list(Reason))
     return Selection(reasons=opts.reason, statuses=opts.status)
 
 

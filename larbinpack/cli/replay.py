@@ -93,7 +93,7 @@ class NoNetwork:
 class Replay:
     def __init__(self, opts: argparse.Namespace, collection: str) -> None:
         try:
-            self._pattern: re.Pattern[str] = pattern()(opts.match)
+            self._pattern: re.Pattern[str] | None = pattern()(opts.match)
         except ValueError as error:
             raise JobError(f"--match is wrong: {error}") from None
         self._sources: list[Source] = [each for name in opts.sources for each in sources_in(name, collection)]
@@ -114,7 +114,9 @@ class Replay:
         return type(spider.__name__, (spider,), {"start": start, "__module__": spider.__module__})
 
     def _is_wanted(self, url: str) -> bool:
-        return bool(self._pattern.search(url)) and hash128(url.encode()) not in self._seen
+        return (
+            bool(not self._pattern or self._pattern.search(url)) and hash128(url.encode()) not in self._seen
+        )
 
     async def _play(self, spider: Spider) -> None:
         crawler, call = spider.crawler, self._caller(spider)

@@ -14,6 +14,7 @@ from larbinpack.cli.jobs import (
     selection_in,
     settings_of,
 )
+from larbinpack.core.requeue import link_in_line
 from larbinpack.monitor import steering
 from larbinpack.monitor.steps import finish
 from larbinpack.monitor.wording import counted
@@ -29,4 +30,8 @@ def run(command: ScrapyCommand, opts: argparse.Namespace) -> None:
     with open_job(settings_of(command, opts), opts.spider, writable=True) as store:
         count = finish(steering.retry(store, selection))
         then = " It is not running: run the crawl again." if count and not is_running(store) else ""
+        if not count and any(map(link_in_line, store.read_input(100))):
+            then = " Others wait to be tried." + " It is not running: run the crawl again." * (
+                not is_running(store)
+            )
         print(f"Queued {counted(count, 'failed URL')} again in the job in {store.place}.{then}")

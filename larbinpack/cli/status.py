@@ -9,15 +9,17 @@ import orjson
 from scrapy.commands import ScrapyCommand
 
 from larbinpack.cli.jobs import add_job_arguments, open_job, runs_of, settings_of
+from larbinpack.core.verdict import by_kind, notes_on
 from larbinpack.errors import JobError
 from larbinpack.frontier.shard import Queue
 from larbinpack.monitor import wording
 from larbinpack.monitor.hosts import all_blocked
 from larbinpack.monitor.listing import denials
-from larbinpack.monitor.status import HOSTS_SHOWN, Status, combine, is_live
+from larbinpack.monitor.status import HOSTS_SHOWN, Status, combine, is_live, queued
 from larbinpack.monitor.steps import finish
 from larbinpack.stores.base import Store
 from larbinpack.stores.tables import IS_PAUSED
+from larbinpack.summary import Summary
 
 INPUT_COUNTED = 10_000
 STALE = 10.0
@@ -53,7 +55,9 @@ def read(store: Store) -> tuple[Status, list[Status]]:
 
 def describe(store: Store) -> str:
     (whole, runs), at = read(store), time.time()
-    live, rows = list(filter(is_live, runs)), wording.results(whole, is_stored=True)
+    summary = Summary(False, "", 0, *by_kind(whole, queued(whole)))
+    live, rows = list(filter(is_live, runs)), wording.results(whole, summary, is_stored=True)
+    rows += [("Note", note) for note in notes_on(whole)]
     if live:
         headline = (
             f"is {wording.state(whole)}: {wording.rate(whole)}, {wording.counted(whole['hosts'], 'host')}"

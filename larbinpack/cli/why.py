@@ -14,8 +14,8 @@ from larbinpack.monitor.steps import finish
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(
         parser,
-        "The answer is one of: fetched, redirected, duplicate, failed, queued, held, added, seen, skipped"
-        " (out of scope, a pattern, an extension, a trap or a robots.txt rule) and not found."
+        "The answer is one of: fetched, redirected, duplicate, failed, left, queued, held, added, seen,"
+        " skipped (by scope, a pattern, robots.txt or another rule, with the way to undo it) and not found."
         " Nothing is downloaded.",
     )
     parser.add_argument("urls", nargs="+", metavar="URL", help="a URL that you expected in the output")

@@ -26,12 +26,15 @@ from larbinpack.cli import status
 from larbinpack.cli.command import Command
 from larbinpack.cli.jobs import redis_store, settings_of
 from larbinpack.cli.running import run_to_end, set_feeds, spider_named
+from larbinpack.core.run import INCOMPLETE
 from larbinpack.errors import JobError
 from larbinpack.options import Options
+from larbinpack.outputs.reports import AUDIT_FAILED
 from larbinpack.scrapy_ext.arguments import gather
 from larbinpack.scrapy_ext.spider import LarbinSpider
 
 MOST_WORKERS = 64  # there are no more shards
+ENDINGS = frozenset({0, AUDIT_FAILED, INCOMPLETE})  # exit codes that are no crash
 OWN_PATHS = ("LOG_FILE", "LARBIN_FAILURES")  # besides the feeds; the output folders can be shared
 
 
@@ -39,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         f"Example: {parser.prog} 4 -a seeds=top.csv -o pages.jsonl --job redis://host"
         " writes pages-1.jsonl to pages-4.jsonl. Ctrl-C stops all workers, and the same command resumes."
-        " The exit code is 1 if any worker failed."
+        " The exit code is 1 if any worker failed, and otherwise as for one crawl."
     )
     parser.add_argument("count", type=int, metavar="N", help="how many workers; one for each core is best")
     parser.add_argument("spider", nargs="?", default="larbin", help="the spider's name (default: larbin)")
@@ -68,14 +71,16 @@ def run(command: Command, opts: argparse.Namespace) -> None:
         for feed in settings.getdict("FEEDS"):
             _lock(feed, numbered(feed, 1), cleanup)
         codes = _supervise(_command_line(command, opts), opts.count)
-        if 0 in codes:
+        if not ENDINGS.isdisjoint(codes):
             with suppress(JobError):  # they may have been stopped before there was anything to tell
                 print(f"\n{status.describe(store)}", file=sys.stderr)
     failed = [
         f"worker {number} " + (f"was killed by signal {-code}" if code < 0 else f"ended with code {code}")
         for number, code in enumerate(codes, 1)
-        if code
+        if code not in ENDINGS
     ]
+    # The job as a whole counts: the others may have finished what one worker left.
+    command.exitcode = AUDIT_FAILED if AUDIT_FAILED in codes else 0 if 0 in codes else INCOMPLETE
     if failed:
         raise JobError(f"{', '.join(failed)}; see the log")
 
@@ -180,7 +185,7 @@ def _supervise(command_line: list[str], count: int) -> list[int]:
     codes = [worker.wait() for worker in workers]
     for relay in relays:
         relay.join()
-    return [0 if received and code == -signal.SIGTERM else code for code in codes]
+    return [INCOMPLETE if received and code == -signal.SIGTERM else code for code in codes]
 
 
 def _relay(number: int, worker: subprocess.Popen[bytes]) -> None:

@@ -70,9 +70,10 @@ class Connectivity:
 
     async def _wait_for_the_network(self) -> None:
         supervisor, began = self._supervisor, now()
-        for witness in cycle(list(self._witnesses.values())[::-1]):
-            # One that hangs must not hold up the next.
-            await asyncio.wait([supervisor.spawn(self._probe(witness))], timeout=2 * BETWEEN_PROBES)
+        # Answers from an HTTP cache leave no witness.
+        for witness in cycle(list(self._witnesses.values())[::-1] or [None]):
+            if witness:  # one that hangs must not hold up the next
+                await asyncio.wait([supervisor.spawn(self._probe(witness))], timeout=2 * BETWEEN_PROBES)
             if not self.is_paused or supervisor.engine.is_closing():
                 return
             if not self.is_down:

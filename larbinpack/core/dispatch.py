@@ -101,10 +101,12 @@ class Dispatcher:
         )
 
     def _release_kept(self, ticket: Ticket, at: float) -> None:
-        if (until := self._side_queues.kept_until(ticket)) > at:
+        if ticket.frontier.giving_up and ticket.entry.queue == Queue.HELD:
+            ticket.end(is_acknowledged=True)  # no later run can let it out
+        elif (until := self._side_queues.kept_until(ticket)) > at:
             self._rest(ticket, until, aside=Queue(ticket.entry.queue).name.lower())
         else:
-            self._side_queues.count_release(ticket)
+            self._side_queues.released(ticket)
             self._move(ticket, home_of(ticket.host_queue.name))
 
     def _is_ready(self, ticket: Ticket, at: float) -> bool:
@@ -112,6 +114,9 @@ class Dispatcher:
         host_queue, target, home = ticket.host_queue, ticket.target, home_of(ticket.host_queue.name)
         if ticket.frontier.giving_up and host_queue.clock.aside:
             ticket.refusal = FetchError(Reason.SET_ASIDE, host_queue.clock.aside)
+            return True
+        if at < host_queue.clock.dead_until:
+            ticket.refusal = FetchError(Reason.SET_ASIDE, "its host has never answered")
             return True
         if home != host_queue.name and target.due > at:
             return self._rest(ticket, target.due)

@@ -10,8 +10,9 @@ from larbinpack.core.politeness import Politeness
 from larbinpack.core.project import Project
 from larbinpack.errors import FetchError
 from larbinpack.job.tickets import Target, Ticket, Withdrawn
-from larbinpack.net.client import Client, StaleConnection
+from larbinpack.net.client import Client
 from larbinpack.net.codings import ACCEPT_ENCODING
+from larbinpack.net.connection import StaleConnection
 from larbinpack.net.messages import Fetched, Request
 from larbinpack.options import Options
 from larbinpack.policy.session import SECRET_HEADERS

@@ -5,19 +5,23 @@ from __future__ import annotations
 import asyncio
 import logging
 
-from larbinpack.core.history import History
+from larbinpack.core.history import History, placed
+from larbinpack.core.logins import SessionEnded
 from larbinpack.core.outcomes import Done, Failed, Held, Later, Outcome
 from larbinpack.core.side_queues import SideQueues
+from larbinpack.core.verdict import SESSION_ENDED
 from larbinpack.core.visit import Visitor
-from larbinpack.errors import FetchError, JobError, Reason
+from larbinpack.errors import NO_ANSWER, FetchError, JobError, Reason
 from larbinpack.frontier.shard import Queue
+from larbinpack.job.gaps import Gaps
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tickets import Ticket, Withdrawn, current_ticket
+from larbinpack.job.timing import Freezes, now
 from larbinpack.net.messages import Fetched
 from larbinpack.policy.admission import Admission
 from larbinpack.policy.follow import Follower
-from larbinpack.policy.link import OPTIONAL, PRIVATE, SITEMAP, Link
+from larbinpack.policy.link import FORCED, OPTIONAL, PRIVATE, SITEMAP, Link
 from larbinpack.policy.page import Page
 from larbinpack.policy.seeder import Seeder
 
@@ -31,6 +35,7 @@ class LinkCrawl:
         queue: JobQueue,
         side_queues: SideQueues,
         history: History,
+        gaps: Gaps,
         seeder: Seeder,
         admission: Admission,
         follower: Follower,
@@ -43,7 +48,7 @@ class LinkCrawl:
             history,
         )
         self.seeder, self.admission, self.visitor = seeder, admission, visitor
-        self._follower = follower
+        self._follower, self._gaps, self.freezes = follower, gaps, Freezes()
         self._has_page = self._has_code_error = False
         self._tasks: dict[Ticket, asyncio.Task[None]] = {}
         # Beyond those that are downloading, pages may wait in the pipelines.
@@ -76,10 +81,18 @@ class LinkCrawl:
     async def _visit(self, ticket: Ticket) -> None:
         current_ticket.set(ticket)
         outcome: Outcome | None = None
+        link, began = ticket.target.subject, now()
         try:
-            outcome = await self.visitor.visit(ticket, ticket.target.subject)
+            if link.rounds or link.flags & FORCED:
+                await self._history.reopen(link)
+            outcome = await self.visitor.visit(ticket, link)
+            if self._has_run_out_of_time(outcome) and self.freezes.happened_since(began):
+                outcome = None
         except Withdrawn:
             pass
+        except SessionEnded as ending:
+            outcome = Later(link)  # behind the others, lest one page that looks so stop every run
+            asyncio.get_running_loop().call_soon(self._stop_for_login, str(ending))
         except JobError as error:
             self._supervisor.fail(error)
         except Exception as error:
@@ -94,22 +107,35 @@ class LinkCrawl:
             if not self._tasks:
                 self._supervisor.engine.hold_open(False)
 
+    def _has_run_out_of_time(self, outcome: Outcome) -> bool:
+        return bool(outcome.error and outcome.error.reason in (*NO_ANSWER, Reason.TOO_COSTLY))
+
+    def _stop_for_login(self, why: str) -> None:
+        if not self._supervisor.engine.is_closing():
+            logger.error("Stopping: the session has ended: %s", why)
+            self._supervisor.stop(SESSION_ENDED)
+
     def _settle(self, ticket: Ticket, outcome: Outcome | None) -> None:
         link: Link = ticket.target.subject
         if outcome is None or ticket.is_withdrawn or ticket.frontier is not self._queue.frontier:
             return ticket.end(is_acknowledged=False)
         if isinstance(outcome, Later):
+            if outcome.error:
+                outcome.link.last_error = str(outcome.error)[:200]
+                self._gaps.add_failed_try(placed(outcome.error, link))
             self._side_queues.retry(ticket, outcome.link, is_last_try=outcome.is_last_try)
         elif isinstance(outcome, Held):
-            self._side_queues.keep(ticket, link, Queue.HELD, outcome.error)
-            self._follower.count(outcome.error.reason)
+            is_kept = self._side_queues.keep(ticket, link, Queue.HELD, error := outcome.error)
+            # The held queue is its own list. Only an audit looks URLs up.
+            needs_row = error.reason is not Reason.OVER_BUDGET and (self.visitor.options.audit or not is_kept)
+            self._gaps.skip(error.reason, link.url, error.detail if needs_row else "")
             if (
                 self.visitor.options.audit
                 and outcome.error.reason is Reason.OVER_BUDGET
                 and not link.flags & SITEMAP
             ):
                 self._follower.check(link, link.url)
-        elif not link.flags & OPTIONAL:
+        elif not link.flags & OPTIONAL or _may_hide_pages(outcome):
             is_queued = False
             if isinstance(outcome, Failed) and outcome.kept:
                 is_queued = self._side_queues.keep(ticket, outcome.kept, Queue.FAILED, outcome.error)
@@ -130,3 +156,12 @@ class LinkCrawl:
             if not ticket.is_withdrawn:
                 ticket.is_withdrawn = True
                 task.get_loop().call_soon(task.cancel)  # not before the task has started
+
+
+def _may_hide_pages(outcome: Outcome) -> bool:
+    """That a guessed sitemap is absent is no gap. That it could not be had, or not whole, is one."""
+    return (
+        bool(outcome.kept)
+        if isinstance(outcome, Failed)
+        else isinstance(outcome, Done) and "lacks" in outcome.record
+    )

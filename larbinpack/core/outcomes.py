@@ -24,6 +24,7 @@ class Moved(NamedTuple):
 
 class Later(NamedTuple):
     link: Link
+    error: FetchError | None = None  # of this try
     is_last_try: bool = False  # it waits until all else is done
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from larbinpack.core.checks import Checks
 from larbinpack.core.connectivity import Connectivity
 from larbinpack.core.dispatch import Dispatcher
 from larbinpack.core.fetch import Fetcher
-from larbinpack.core.history import History
+from larbinpack.core.history import History, keeps_history
 from larbinpack.core.links import LinkCrawl
 from larbinpack.core.logins import Logins
 from larbinpack.core.politeness import Politeness
@@ -20,7 +21,6 @@ from larbinpack.core.retries import Retries
 from larbinpack.core.robots import Robots
 from larbinpack.core.side_queues import SideQueues
 from larbinpack.core.side_requests import SideRequests
-from larbinpack.core.verdict import Verdict
 from larbinpack.core.visit import Visitor
 from larbinpack.core.writing import Writing
 from larbinpack.errors import JobError
@@ -28,6 +28,7 @@ from larbinpack.extract.pool import Readers
 from larbinpack.frontier.clock import Clocks, Pace
 from larbinpack.frontier.shard import home_of
 from larbinpack.job.commit import Committer
+from larbinpack.job.gaps import Gaps
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tables import Tables
@@ -39,10 +40,12 @@ from larbinpack.net.dns import Resolver
 from larbinpack.net.messages import Fields
 from larbinpack.net.slices import TimeSlices
 from larbinpack.options import Options
+from larbinpack.policy.actions import Actions
 from larbinpack.policy.admission import Admission
 from larbinpack.policy.assets import Assets
-from larbinpack.policy.audit import Audit, clear_if_finished
+from larbinpack.policy.audit import Audit, is_finished_audit
 from larbinpack.policy.budgets import Budgets
+from larbinpack.policy.denials import Denials
 from larbinpack.policy.digests import Digests
 from larbinpack.policy.duplicates import Duplicates
 from larbinpack.policy.follow import Follower, LinkHook
@@ -59,6 +62,7 @@ from larbinpack.policy.sitemap_links import SitemapLinks
 from larbinpack.seen.keys import Keys
 from larbinpack.stores.base import Store
 from larbinpack.stores.tables import HAS_FINISHED, HAS_HISTORY, IDENTITY
+from larbinpack.summary import Summary
 
 if TYPE_CHECKING:
     from larbinpack.core.rendering import Renderer
@@ -82,7 +86,7 @@ class Parts:
         self._project, self._resolver, self._client, self._earlier = project, resolver, client, earlier
         counts, has_links = supervisor.counts, options.scrapy.is_larbin
         if has_links and options.audit:
-            clear_if_finished(store)
+            store.is_stale = is_finished_audit(store)
         clocks = Clocks(self._pace_of, options.ip_delay, options.max_wait)
         ignored = options.ignored_params if has_links else ()
         self.keys = Keys(ignored, is_classic=options.seen == "classic", custom=project.key_of_url)
@@ -93,16 +97,19 @@ class Parts:
         self._workers = workers = RedisWorkers(supervisor, queue, tables) if store.shared else Workers()
         self._slices, self.session, self._readers = TimeSlices(), Session(options), Readers(options.readers)
         self.committer = Committer(supervisor, queue, tables, workers, self._slices)
-        self.history = History(options, tables, self.keys, counts)
+        is_kept = keeps_history(options, is_durable=store.durable)
+        self.gaps = Gaps(tables, self.keys.spell, counts, lists_skipped=is_kept)
+        queue.on_reset.append(self.gaps.reset)
+        self.history = History(tables, self.keys, self.gaps, counts, is_kept=is_kept)
         self.duplicates = Duplicates(options, queue, tables)
         self.connectivity = Connectivity(options, supervisor, lambda witness: self.fetcher.probe(witness))
-        politeness = Politeness(options, supervisor, store, queue, workers, resolver, self.connectivity)
+        politeness = Politeness(options, supervisor, tables, queue, workers, resolver, self.connectivity)
         self.politeness = politeness
         self.fetcher: Fetcher = Fetcher(options, project, client, politeness, counts)
         self.robots = Robots(
             options, project, self.fetcher, politeness, tables, self._readers, counts, self._secrets_for
         )
-        self._side_queues = SideQueues(options, supervisor, queue, tables)
+        self._side_queues = SideQueues(options, queue, tables)
         self.dispatcher = Dispatcher(
             options,
             project,
@@ -115,9 +122,11 @@ class Parts:
             self._slices,
         )
         self.assets = Assets(options)
+        self.on_last_flush: list[Callable[[], Awaitable[None]]] = []  # may still add to the gaps
         self.on_begin: list[Callable[[], None]] = []  # once nothing can refuse the start any more
         self.on_end: list[Callable[[], Awaitable[None]]] = []  # once the crawl has stopped and is committed
-        self.verdict: Verdict | None = None  # unless the crawl ends on an error
+        self.summary: Summary | None = None  # unless the crawl ends on an error
+        self.doubt: str | None = None  # why it may lack something that is in no record
         self.remarks: list[str] = []  # lines for the summary
         self.had_finished = bool(store.value(HAS_FINISHED))
         self.is_resumed = self._take_up_job()
@@ -136,39 +145,55 @@ class Parts:
         self._workers.check(self.options.seeds, rules_of(self.options))
         self.identity = identity
         self.tables.put_value(IDENTITY, identity)
+        self._take_up_shard()
+        return stored is not None
+
+    def _take_up_shard(self) -> None:
         if not self.store.shared:
             saved = self.store.load(0)
             move_past(saved.meta.get("at", 0.0))
             self.queue.take_up(0, saved)
-        return stored is not None
 
     def _link_crawl(self, hook: LinkHook | None) -> LinkCrawl:
         options, supervisor, queue, tables = self.options, self.supervisor, self.queue, self.tables
         link_filter = LinkFilter(options)
-        follower = Follower(options, queue, self.keys, link_filter, hook, supervisor.counts)
+        follower = Follower(options, queue, self.keys, link_filter, hook, self.gaps, supervisor.counts)
         seeder = Seeder(options, supervisor, tables, link_filter.scope, follower)
         seeder.on_seed.append(self.session.add_seed)
         redirects, refresh = Redirects(options, queue, link_filter, follower), None
         if self._earlier:
             refresh = Refresh(options, self._earlier, supervisor, tables, self.keys, link_filter, follower)
             seeder.on_seed.append(refresh.add_seed)
-        changes, budgets = RuleChanges(options, tables), Budgets(options, tables)
-        budgets.charge_earlier_pages(changes.earlier)
+        changes, budgets = (
+            RuleChanges(options, tables, lists_skipped=self.history.is_kept),
+            Budgets(options, tables),
+        )
+        self.on_begin.append(partial(budgets.charge_earlier_pages, changes.earlier))
         if changes.widened:
             self.remarks.append(
                 f"{', '.join(changes.widened)} came to allow more, but earlier pages were not read"
                 " again for their links: for that, start a new job with since="
             )
-        admission = Admission(options, tables, link_filter, budgets, changes)
+        denials = Denials(options, tables)
+        admission = Admission(options, denials, link_filter, budgets, changes)
         tables.put_value(HAS_HISTORY, self.history.is_kept)
-        pages = PageMaker(options, anchor_texts=follower.needs_texts or self.session.has_login)
+        pages = PageMaker(options, anchor_texts=follower.needs_texts)
         counts = supervisor.counts
-        self._requeue = Requeue(options, tables, self._side_queues, follower, counts, seeder.take_line)
+        self._requeue = Requeue(
+            supervisor,
+            tables,
+            self._side_queues,
+            follower,
+            self.history,
+            self.gaps,
+            denials,
+            seeder.take_line,
+        )
         digests = Digests(options, is_recorded=self.history.is_kept or bool(refresh))
         reading = Reading(supervisor, self._readers, pages.wanted)
-        logins, renderer = self._logins_and_renderer(reading)
+        logins, renderer = self._logins_and_renderer(reading, denials)
         audit = Audit(tables, self.keys, follower, self._slices) if options.audit else None
-        page_links = PageLinks(options, follower, link_filter, self._slices, self.assets, audit)
+        page_links = PageLinks(options, follower, link_filter, self._slices, self.assets, audit, self.session)
         visitor = Visitor(
             options=options,
             counts=counts,
@@ -193,13 +218,21 @@ class Parts:
             writing=Writing(self._project, pages, digests, self.duplicates, refresh, counts),
         )
         return LinkCrawl(
-            supervisor, queue, self._side_queues, self.history, seeder, admission, follower, visitor
+            supervisor,
+            queue,
+            self._side_queues,
+            self.history,
+            self.gaps,
+            seeder,
+            admission,
+            follower,
+            visitor,
         )
 
-    def _logins_and_renderer(self, reading: Reading) -> tuple[Logins | None, Renderer | None]:
+    def _logins_and_renderer(self, reading: Reading, denials: Denials) -> tuple[Logins, Renderer | None]:
         options, session, counts = self.options, self.session, self.supervisor.counts
-        requests = SideRequests(options, self.robots, self.fetcher, session)
-        logins = Logins(session, requests, counts) if session.has_login else None
+        requests = SideRequests(options, self.robots, self.fetcher, session, denials)
+        logins = Logins(session, requests, self.tables, Actions(options, session, self.gaps))
         if options.render == "never":
             if options.wait_for:
                 raise JobError("wait_for is for rendered pages: add render=auto or render=always")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 import time
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
+from weakref import WeakSet
 
 from larbinpack.core.bandwidth import Bandwidth
 from larbinpack.core.connectivity import Connectivity
@@ -14,18 +16,21 @@ from larbinpack.errors import FetchError, Reason
 from larbinpack.frontier.clock import Clocks, HostClock
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
+from larbinpack.job.tables import Tables
 from larbinpack.job.tickets import Target, Ticket, Withdrawn
 from larbinpack.job.timing import now
 from larbinpack.job.workers import Workers
 from larbinpack.net.dns import Resolver
 from larbinpack.net.messages import Fields
 from larbinpack.options import Options
-from larbinpack.stores.base import Store
+from larbinpack.stores.tables import ANSWERED
+from larbinpack.urls.parse import split
 
 BUSY = (429, 503)
 LONGEST_RETRY_AFTER = 7 * 24 * 3600.0
 RECHECK = 0.25  # waiters look this often whether the crawl is closing
 TIDY_EVERY = 2.0
+_IN_THIS_THREAD: dict[int, WeakSet[Clocks]] = {}  # crawlers that run side by side share a host's delay
 
 
 class Turn(NamedTuple):
@@ -41,19 +46,22 @@ class Politeness:
         self,
         options: Options,
         supervisor: Supervisor,
-        store: Store,
+        tables: Tables,
         queue: JobQueue,
         workers: Workers,
         resolver: Resolver,
         connectivity: Connectivity,
     ) -> None:
-        self._supervisor, self._engine, self._store = supervisor, supervisor.engine, store
+        self._supervisor, self._engine, self._store = supervisor, supervisor.engine, tables.store
+        self._tables = tables
         self._queue, self._workers, self._resolver = queue, workers, resolver
         self.connectivity = connectivity
         self.clocks: Clocks = queue.frontier.clocks
         self._bandwidth = Bandwidth(options.bandwidth, self._engine) if options.bandwidth else None
         self._turn_ended: dict[HostClock, asyncio.Event] = {}
         self._tidy_at = 0.0
+        self._neighbours = _IN_THIS_THREAD.setdefault(threading.get_ident(), WeakSet())
+        self._neighbours.add(self.clocks)
         # Requests that skip the scheduler go out from any worker, so a host's owner must count them too.
         self._asks_others_hosts = not options.scrapy.is_larbin or options.render != "never"
         # A lookup would give away what a proxy hides: when in doubt, the first request settles it.
@@ -115,7 +123,7 @@ class Politeness:
         is_reserved = not self._store.shared
         while True:
             at = now()
-            wait = max(clock.due, self.clocks.address_due(clock)) - at
+            wait = max(clock.due, self.clocks.address_due(clock), self._due_after_neighbours(clock, at)) - at
             is_too_long = wait > 0 and self.clocks.is_too_long(clock, at)
             if target.is_owned and ((is_too_long and ticket) or not self._may_send(clock, ticket)):
                 raise Withdrawn
@@ -132,6 +140,13 @@ class Politeness:
                 await self._wait_for_shared_turn(clock)
             else:
                 return at
+
+    def _due_after_neighbours(self, clock: HostClock, at: float) -> float:
+        due = 0.0
+        for clocks in self._neighbours if len(self._neighbours) > 1 else ():
+            if clocks is not self.clocks and (theirs := clocks.hosts.get(clock.name)):
+                due = max(due, (at if theirs.active else theirs.last) + max(clock.delay, theirs.delay))
+        return due
 
     def _may_send(self, clock: HostClock, ticket: Ticket | None) -> bool:
         if self._supervisor.outage or (ticket and ticket.frontier is not self._queue.frontier):
@@ -162,6 +177,9 @@ class Politeness:
         self.clocks.end(clock, at, retry_after(headers) if headers and status in BUSY else None)
         if status is not None:
             clock.has_answered = True
+            if (url := turn.target.url) and not url.startswith(clock.answered_at):
+                clock.answered_at = (origin := split(url)[0]) + "/"
+                self._tables.put(ANSWERED, origin, True)
             self.connectivity.answered(clock.address or clock.name, turn.target)
         elif error and clock.has_answered:
             self.connectivity.failed(clock.address or clock.name, error)
@@ -190,6 +208,19 @@ class Politeness:
         is_hopeless = self.clocks.set_aside_if_hopeless(clock, at, why)
         self._changed(clock, is_lasting=True)
         return is_hopeless
+
+    async def has_ever_answered(self, url: str) -> bool:
+        """By origin: a link to a closed port is a failure, however well its host is."""
+        return bool((await self._tables.get(ANSWERED, [split(url)[0]]))[0])
+
+    def give_up_on(self, ticket: Ticket) -> None:
+        """If its host is set aside and has never answered, the other links fail rather than wait for it."""
+        if (clock := ticket.host_queue.clock).aside and not clock.has_answered:
+            clock.dead_until, clock.paused = clock.rest, 0.0
+            self.rest(clock, 0.0)
+
+    def close(self) -> None:
+        self._neighbours.discard(self.clocks)
 
     def obey_crawl_delay(self, slot: str, delay: float) -> None:
         if delay != (clock := self.clocks[slot]).crawl_delay:

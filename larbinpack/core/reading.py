@@ -18,9 +18,6 @@ REMARKS = {
     "larbin/needs_javascript": "{} pages are empty without JavaScript: add render=auto",
     "larbin/skipped_pdfs": "{} PDFs were skipped: to get their text, add documents=pdf",
     "larbin/select_unmatched": "select matched nothing on {} pages, whose text is empty",
-    "larbin/sitemap_problems": "{} sitemaps could be read only in part: see the warnings",
-    "larbin/cut/links": "{} links were cut from pages that have too many",
-    "larbin/cut/base": "{} pages have a base too long for their relative links to be followed",
     "larbin/cut/pdf_pages_without_text": "{} pages of PDFs have no text",
 }
 
@@ -62,3 +59,11 @@ class Reading:
     def remarks(self) -> list[str]:
         counts = {remark: self._stats.get_value(stat) for stat, remark in REMARKS.items()}
         return [remark.format(f"{count:,}") for remark, count in counts.items() if count]
+
+
+def what_it_lacks(document: Document) -> str | None:
+    """What a limit has cut of its links."""
+    if "base" in document.cut:
+        return "its base is too long for its relative links to be followed"
+    lost = document.cut["links"] + document.cut["references"]
+    return f"{lost:,} of its links are beyond the limit" if lost else None

@@ -6,7 +6,7 @@ import logging
 from dataclasses import replace
 from functools import partial
 
-from larbinpack.core.logins import Logins
+from larbinpack.core.logins import Logins, Sign
 from larbinpack.core.politeness import Politeness
 from larbinpack.core.reading import Reading
 from larbinpack.core.side_requests import SideRequests
@@ -38,13 +38,13 @@ class Renderer:
         side_requests: SideRequests,
         reading: Reading,
         session: Session,
-        logins: Logins | None,
+        logins: Logins,
         counts: dict[str, int],
     ) -> None:
         self._politeness, self._side_requests, self._reading = politeness, side_requests, reading
         self._session, self._logins, self._counts = session, logins, counts
         self._choice = RenderChoice() if options.render == "auto" else None
-        self._deny, self._scrolls = options.deny, options.scrolls
+        self._scrolls = options.scrolls
         self._warned: set[tuple[str, str]] = set()
         self._browser = Browser(
             BrowserSettings(
@@ -78,13 +78,12 @@ class Renderer:
             self._politeness.expect(ticket)  # the host's next turns are this page's, not further links'
         rendered = await self._in_browser(link, fetched, document)
         page = rendered.fetched
-        if self._logins:
-            await self._logins.inspect(link, page)
+        await self._logins.inspect(link, page)
         if page.status != fetched.status:
             return page, document
         if self._choice and not self._choice.learn(link.url, fetched.body, page.body):
             self._counts["larbin/render/added_nothing"] += 1
-        document = await self._reading.read(page)
+        document = await self._reading.read(page, self._logins.wanted(link, self._reading.wanted))
         if document.is_shell:
             raise _why_empty(rendered)
         self._report(link, rendered)
@@ -99,20 +98,19 @@ class Renderer:
         plain = replace(fetched, url=link.url, headers=fetched.headers | {b"Content-Type": [kind.encode()]})
         cookies = self._session.cookies_for_scripts(link.url, link.seed)
         self._counts["larbin/render/pages"] += 1
+        owner = split(link.url)[0] if self._session.is_logged_in(link.url, link.seed) else ""
         try:
-            return await self._browser.render(plain, partial(self._fetch, link), link.reach, cookies)
+            return await self._browser.render(plain, partial(self._fetch, link), link.reach, cookies, owner)
         except PageTrouble as error:
-            if self._logins and error.reason is Reason.NEEDS_LOGIN:
-                raise self._logins.landed(link, 401) from None
+            if error.reason is Reason.NEEDS_LOGIN:
+                await self._logins.judge(link, Sign.ASKS, 401)
             raise
 
     async def _fetch(self, link: Link, request: Request) -> Fetched:
         is_own = domain_of(host_of(split(request.url)[0])) == domain_of(link.host)
-        if self._deny and not is_own and self._deny.search(request.url):
-            raise FetchError(Reason.FILTERED, "it matches deny")
         self._counts["larbin/render/requests"] += 1
         fetched = await self._side_requests.fetch(link, request)
-        if self._logins and fetched.status == 401 and self._session.covers(request.url, link.seed):
+        if fetched.status == 401 and self._session.is_logged_in(request.url, link.seed):
             raise PageTrouble(Reason.NEEDS_LOGIN)
         if (
             is_own
@@ -120,10 +118,17 @@ class Renderer:
             and (wall := wall_in(fetched.status, fetched.headers, fetched.body))
         ):
             raise PageTrouble(Reason.BLOCKED, wall)
+        if fetched.status == 403 and self._session.is_logged_in(request.url, link.seed):
+            try:
+                await self._logins.judge(link, Sign.REFUSES, 403)
+            except PageTrouble as error:
+                raise PageTrouble(Reason.BLOCKED, error.detail) from None
         return fetched
 
     def _report(self, link: Link, rendered: Rendered) -> None:
-        if missing := [error for error in rendered.missing if error.reason is not Reason.FILTERED]:
+        if missing := [
+            error for error in rendered.missing if error.reason not in (Reason.FILTERED, Reason.ACTS)
+        ]:
             self._counts["larbin/render/lacking"] += 1
             for error in missing:
                 self._warn(split(error.url)[0], error.reason, f"{link.url} may lack content: {error.detail}")

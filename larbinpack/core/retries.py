@@ -49,14 +49,32 @@ class Retries:
         self._scrapy, self._max_wait = options.scrapy, options.max_wait
         self._politeness, self._redirects, self._seeder = politeness, redirects, seeder
 
-    def after(self, ticket: Ticket, link: Link, error: FetchError) -> Moved | Later | Failed:
+    async def after(self, ticket: Ticket, link: Link, error: FetchError) -> Moved | Later | Failed:
+        outcome = self._after(ticket, link, error)
+        if isinstance(outcome, Failed) and outcome.kept and self._is_host_given_up(ticket, link, error):
+            outcome.error.is_left = await self._politeness.has_ever_answered(link.url)
+            if ticket.sent and not outcome.error.is_left:
+                self._politeness.give_up_on(ticket)
+        return outcome
+
+    def _is_host_given_up(self, ticket: Ticket, link: Link, error: FetchError) -> bool:
+        """A target of the audit or an asset has its verdict even so."""
+        if error.reason is Reason.SET_ASIDE:
+            return True
+        is_hosts = trouble_of(error) is Trouble.HOSTS or isinstance(error, NoSuchName)
+        is_hopeless = ticket.host_queue.clock.aside or not ticket.sent or error.reason is Reason.NO_DNS
+        return bool(is_hosts and is_hopeless and not link.flags & (CHECK | OPTIONAL))
+
+    def _after(self, ticket: Ticket, link: Link, error: FetchError) -> Moved | Later | Failed:
         if self._politeness.connectivity.is_paused and error.reason in NO_ANSWER:
             raise Withdrawn
-        if link.flags & OPTIONAL or (link.flags & CHECK and error.reason is Reason.BLOCKED):
+        if link.flags & (CHECK | OPTIONAL) and error.reason is Reason.BLOCKED:
             return Failed(error)  # not worth holding up the host for
         if link.flags & GUESS and self._is_wrong_guess(ticket, error):
             return self._after_wrong_guess(link, error)
         trouble = trouble_of(error, self._scrapy.retry_statuses)
+        if trouble is Trouble.HOSTS and link.flags & OPTIONAL:
+            return self._try_again(link, error, 2**link.tries)
         if trouble is Trouble.HOSTS:
             return self._after_hosts_trouble(ticket, link, error)
         if ticket.sent and not isinstance(error, NoSuchName):
@@ -73,7 +91,7 @@ class Retries:
             tries = link.tries + (not ticket.host_queue.clock.failing_since and error.status != 429)
             is_hopeless = self._politeness.back_off(ticket, str(error))
             if not is_hopeless and max(tries, 1) <= self._scrapy.retry_times:
-                return Later(replace(link, tries=tries))
+                return Later(replace(link, tries=tries), error)
         if error.reason is Reason.NO_DNS:
             return self._try_again(replace(link, tries=max(link.tries, self._scrapy.retry_times)), error, 0)
         return _give_up(link, error)
@@ -84,7 +102,7 @@ class Retries:
         if is_mistyped or not retries or link.tries > retries:
             return _give_up(link, error)
         due = now() + min(wait, self._max_wait) if wait and link.tries < retries else 0.0
-        return Later(replace(link, tries=link.tries + 1, due=due), is_last_try=link.tries == retries)
+        return Later(replace(link, tries=link.tries + 1, due=due), error, is_last_try=link.tries == retries)
 
     def _is_wrong_guess(self, ticket: Ticket, error: FetchError) -> bool:
         if error.reason is Reason.NO_DNS:

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from larbinpack.core.parts import Parts
-from larbinpack.core.verdict import verdict_on
+from larbinpack.core.verdict import sum_up
 from larbinpack.errors import JobError
 from larbinpack.job.tickets import Ticket
 from larbinpack.job.timing import now
+from larbinpack.policy.audit import is_finished_audit
 from larbinpack.seen.classic import ClassicTable
 from larbinpack.stores.base import Fenced
+from larbinpack.stores.migration import convert
 from larbinpack.stores.tables import HAS_FINISHED
+from larbinpack.summary import Summary
 
 logger = logging.getLogger("larbinpack")
 
+INCOMPLETE = 3  # the exit code
 STARTS_AT_ONCE = 128  # each may mean a TLS handshake, and they would all fall in one turn of the loop
 
 
@@ -24,6 +29,14 @@ class Run(Parts):
     _is_reviving = False
 
     def begin(self) -> None:
+        """Nothing can refuse the run any more, so the job may be changed."""
+        was_stale, self.store.is_stale = self.store.is_stale, False
+        if was_stale and is_finished_audit(self.store):  # another worker may have begun it anew meanwhile
+            logger.info("The audit in %s has come to its end, so this one begins anew", self.store.place)
+            self.store.clear()
+        convert(self.store)
+        if was_stale:
+            self._take_up_shard()
         if self.is_resumed and not self.store.shared and (queued := sum(self.store.lengths())):
             logger.info("Resuming the job in %s: %s requests are queued", self.store.place, f"{queued:,}")
         self.tables.before_commit.append(self.politeness.tidy)
@@ -31,7 +44,8 @@ class Run(Parts):
         for listener in self.on_begin:
             listener()
         if self.links:
-            self.supervisor.spawn(self.links.admission.watch_for_denials())
+            self.supervisor.spawn(self._requeue.watch_for_denials(then=self.committer.look_again))
+            self.supervisor.spawn(self.links.freezes.watch())
             self.supervisor.spawn(self._requeue.watch_for_retries(then=self.committer.look_again))
         self.committer.start(self._requeue.take_line if self.links else None)
 
@@ -39,6 +53,7 @@ class Run(Parts):
         assert self.links
         try:
             await self.links.seeder.read_seeds(self.committer)
+            await self._requeue.reconsider_skipped()
             if refresh := self.links.visitor.refresh:
                 await refresh.queue_earlier()
         except JobError as error:
@@ -109,15 +124,38 @@ class Run(Parts):
                     logger.error("A hook or pipeline failed on every page")
                     supervisor.exit_with(1)
                 self.remarks += self.links.visitor.reading.remarks() if self.links else ()
-                judge = partial(verdict_on, self.store, supervisor.stats, reason, is_resumed=self.is_resumed)
-                self.verdict = await self.tables.call(judge)
+                for conclude in self.on_last_flush:
+                    await conclude()
+                self.summary = await self._sum_up(reason)
                 for conclude in self.on_end:
                     await conclude()
+                self.summary.notes.extend(self.remarks)
+                if self.links and self._is_unfinished(self.summary):
+                    supervisor.exit_with(INCOMPLETE)
         except Fenced:
             self.committer.reset()
         except (JobError, OSError) as error:
             supervisor.fail(error)
         self._tell_of_failure()
+
+    async def _sum_up(self, reason: str) -> Summary:
+        totals, stats = await self.tables.call(self.gaps.totals), self.supervisor.stats
+        if not self.links:  # no later run takes up a project's request that has failed
+            totals["left"] = self.gaps.tally["left"]
+        was_finished = self.is_resumed and not stats.get_value("downloader/request_count")
+        pages = stats.get_value("item_scraped_count", 0)
+        summary = await self.tables.call(
+            partial(sum_up, self.store, totals, reason, pages=pages, was_finished=was_finished)
+        )
+        if self.doubt and summary.is_complete:
+            return replace(
+                summary, is_complete=False, headline=f"The crawl may not be complete: {self.doubt}"
+            )
+        return summary
+
+    def _is_unfinished(self, summary: Summary) -> bool:
+        """An audit that is a gate must not pass with URLs unchecked, even at a limit."""
+        return bool(summary.left or (self.options.fail_on and "at_limit" in summary.skipped))
 
     def _tell_of_failure(self) -> None:
         if (failure := self.supervisor.failure) and self.store.durable:
@@ -137,13 +175,14 @@ class Run(Parts):
             pass
         except (JobError, OSError) as error:
             self.supervisor.fail(error)
-            self.verdict = None
+            self.summary = None
             self._tell_of_failure()
         finally:
             await self._workers.leave()
             self.supervisor.cancel_tasks()
             if self.links and self.links.visitor.renderer:
                 await self.links.visitor.renderer.close()
+            self.politeness.close()
             self._client.close()
             self._readers.close()
             await self._resolver.close()

@@ -6,10 +6,9 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from larbinpack.errors import FetchError
+from larbinpack.errors import FetchError, Reason
 from larbinpack.frontier.shard import Queue, home_of, side_queue
 from larbinpack.job.queue import JobQueue
-from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tables import Tables
 from larbinpack.job.tickets import Ticket
 from larbinpack.job.timing import now
@@ -46,9 +45,10 @@ def selects(selection: Selection, reason: str, status: int | None) -> bool:
 
 
 class SideQueues:
-    def __init__(self, options: Options, supervisor: Supervisor, queue: JobQueue, tables: Tables) -> None:
-        self._supervisor, self._queue, self._tables = supervisor, queue, tables
-        self._keeps_trying = options.keep_open
+    def __init__(self, options: Options, queue: JobQueue, tables: Tables) -> None:
+        self._queue, self._tables = queue, tables
+        self.on_release: list[Callable[[Link, Kept], None]] = []
+        self._keeps_trying, self._is_steered = options.keep_open, options.status_port is not None
         self.has_last_tries = False
         self._is_ending = options.keep_open
         self._revived: dict[str, int] = {}  # by host queue: the id below which its entries may leave
@@ -64,14 +64,20 @@ class SideQueues:
 
     def keep(self, ticket: Ticket, link: Link, queue: Queue, error: FetchError) -> bool:
         """Keep a link for the job's next run, if there can be one. They go first in, first out."""
-        if is_kept := self._tables.store.durable or (self._keeps_trying and queue is Queue.FAILED):
+        if is_kept := self._tables.store.durable or self._can_let_out(queue, error):
             purpose = (
                 f"{queue.name.lower()} {ticket.entry.rank} {link.rounds} {error.reason} {error.status or 0}"
             )
             self._add(ticket, link, side_queue(link.host, purpose), queue, -ticket.entry.rank)
-        elif queue is Queue.FAILED:
-            self._supervisor.counts["larbin/unfinished"] += 1
         return is_kept
+
+    def _can_let_out(self, queue: Queue, error: FetchError) -> bool:
+        """Whether this very run may have use for it: it goes on for ever, or a denial may be lifted."""
+        return (
+            self._keeps_trying
+            if queue is Queue.FAILED
+            else self._is_steered and error.reason is Reason.FILTERED
+        )
 
     def _add(self, ticket: Ticket, link: Link, host_queue: str, kept: Queue | None, priority: int) -> None:
         # The first guess at a name is in the shard of the last: they have one registered domain.
@@ -87,21 +93,22 @@ class SideQueues:
             return 0.0
         return ticket.target.due if self._keeps_trying and entry.queue == Queue.FAILED else NEVER
 
-    def count_release(self, ticket: Ticket) -> None:
-        if (kept := kept_for(ticket.host_queue.name)) and kept.queue is Queue.FAILED:
-            self._supervisor.counts[f"larbin/retried/{kept.reason}"] += 1
+    def released(self, ticket: Ticket) -> None:
+        if kept := kept_for(ticket.host_queue.name):
+            for listener in self.on_release:
+                listener(ticket.target.subject, kept)
 
     async def begin_last_tries(self) -> None:
         self._is_ending = True
         await self._revive(lambda name: name.endswith(LAST_TRY))
         self.has_last_tries = False
 
-    async def let_out(self, selection: Selection) -> None:
-        """Send the selected part of the failed queue back to its hosts."""
+    async def let_out(self, selection: Selection, queue: Queue = Queue.FAILED) -> None:
+        """Send the selected part of the failed or the held queue back to its hosts."""
 
         def is_selected(name: str) -> bool:
             kept = kept_for(name)
-            return bool(kept and kept.queue is Queue.FAILED and selects(selection, kept.reason, kept.status))
+            return bool(kept and kept.queue is queue and selects(selection, kept.reason, kept.status))
 
         await self._revive(is_selected)
 

@@ -8,26 +8,32 @@ from larbinpack.errors import FetchError, Reason
 from larbinpack.job.tickets import Target
 from larbinpack.net.messages import Fetched, Request
 from larbinpack.options import Options
+from larbinpack.policy.denials import Denials
 from larbinpack.policy.link import Link
 from larbinpack.policy.logins import logs_out
 from larbinpack.policy.session import Session, merged_cookies
-from larbinpack.urls.parse import host_of, split
+from larbinpack.urls.parse import host_of, normalize, split
 
 
 class SideRequests:
-    def __init__(self, options: Options, robots: Robots, fetcher: Fetcher, session: Session) -> None:
-        self._obeys_robots = options.scrapy.obeys_robots
+    def __init__(
+        self, options: Options, robots: Robots, fetcher: Fetcher, session: Session, denials: Denials
+    ) -> None:
+        self._obeys_robots, self._denials = options.scrapy.obeys_robots, denials
         self._robots, self._fetcher, self._session = robots, fetcher, session
 
-    async def fetch(self, page: Link, request: Request) -> Fetched:
+    async def fetch(self, page: Link, request: Request, *, is_anonymous: bool = False) -> Fetched:
         """Raises FetchError. Redirects are not followed."""
+        if denial := self._denials.refusal(request.url):
+            raise denial
         origin, path = split(request.url)
         # As for a guess, a host that refuses connections is not waited for.
         target = Target(request.url, host_of(origin), page, request.reach, is_link=True, is_guess=True)
         if self._obeys_robots:
             self._robots.enforce(await self._robots.file_for(origin, target), path)
-        # Another site's page must not act in the user's name.
-        is_trusted = self._session.covers(page.url, page.seed)
+        is_trusted = not is_anonymous and self._is_trusted(page, request)
+        if not is_trusted and self._session.is_logged_in(request.url, page.seed):
+            request.headers.pop(b"Cookie", None)
         if is_trusted:
             self._add_session(page, request)
         fetched = await self._fetcher.fetch(request, target)
@@ -35,14 +41,19 @@ class SideRequests:
             self._session.keep_cookies(fetched, page.seed)
         return fetched
 
+    def _is_trusted(self, page: Link, request: Request) -> bool:
+        """Another site's page must not act in the user's name, and nor must its frame or worker."""
+        origin = normalize(request.headers.get(b"Origin", [b""])[-1].decode("latin-1"))
+        return all(self._session.covers(url, page.seed) for url in (page.url, origin) if url)
+
     def _add_session(self, page: Link, request: Request) -> None:
         session = self._session
-        if session.has_login and session.covers(request.url, page.seed) and logs_out(request.url):
-            raise FetchError(Reason.FILTERED, "it would log out")
+        if session.is_logged_in(request.url, page.seed) and logs_out(request.url):
+            raise FetchError(Reason.ACTS, "it would log out")
         own_cookies = request.headers.pop(b"Cookie", [])
         secrets = session.headers_for(request.url, page.seed)
         request.headers |= secrets
-        if session.has_login and not session.covers(request.url, page.seed):
+        if session.is_logged_in(page.url, page.seed) and not session.is_logged_in(request.url, page.seed):
             return  # the browser would hand the session's cookies to the whole domain
         if cookie := merged_cookies(*own_cookies, *secrets.get(b"Cookie", ())):
             request.headers[b"Cookie"] = [cookie]

@@ -1,54 +1,98 @@
-"""Whether a crawl is complete; and if not, what is missing and what to do."""
+"""Sum a job up from its record of gaps and its queues: whether it is complete, and if not, what to do."""
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import islice
-from typing import NamedTuple
 
+from larbinpack.errors import Reason
 from larbinpack.frontier.shard import Queue, home_of
-from larbinpack.job.supervisor import Stats
+from larbinpack.job.gaps import SKIPPED
 from larbinpack.stores.base import Store
+from larbinpack.stores.tables import Tally
+from larbinpack.summary import Summary
 
 HOSTS_NAMED = 10
 KEPT = (Queue.FAILED.name.lower(), Queue.HELD.name.lower())
+SESSION_ENDED = "session_ended"
+# Why a crawl may close against its user's will. Any other reason is a limit, or a CloseSpider of theirs.
+MISHAPS = {
+    "shutdown": "it was stopped (shutdown)",
+    "cancelled": "it was stopped (cancelled)",
+    "memusage_exceeded": "it passed MEMUSAGE_LIMIT_MB",
+    "network_down": "the network is down",
+    SESSION_ENDED: "the session has ended",
+}
+# Gaps that a user would not guess, so the summary names some.
+_NOTES = {
+    Reason.PARTIAL: "{} could be read only in part",
+    Reason.NOFOLLOW: "{} stood on pages that say nofollow",
+    Reason.ACTS: "{} would act in your name",
+}
 
 
-class Verdict(NamedTuple):
-    is_complete: bool
-    headline: str
-    set_aside: tuple[str, ...] = ()  # some of the hosts, each with its reason
-
-
-def verdict_on(store: Store, stats: Stats, reason: str, *, is_resumed: bool) -> Verdict:
+def sum_up(store: Store, totals: Tally, reason: str, *, pages: int, was_finished: bool) -> Summary:
     """After the last commit. ``reason`` is why the crawl closed."""
-    lengths = store.lengths()
-    queued, failed = sum(lengths[: Queue.FAILED]), lengths[Queue.FAILED]
-    not_kept = stats.get_value("larbin/unfinished", 0)
-    missing = []
-    if queued:
-        where = "on hosts that were set aside" if reason == "finished" else f"as it was stopped ({reason})"
-        missing.append(f"{_urls(queued)} left {where}")
+    queued = sum((lengths := store.lengths())[: Queue.FAILED])
+    is_at_limit = reason != "finished" and reason not in MISHAPS
+    left, failed, skipped = by_kind(totals, 0 if is_at_limit else queued)
+    if queued and is_at_limit:
+        skipped["at_limit"] = queued
+    go_on = (
+        f"To go on with the job in {store.place}, run the same command again."
+        if store.durable
+        else "With -s JOBDIR=job, a crawl can go on where it left off."
+    )
+    if left:
+        why = MISHAPS.get(reason) if queued else None
+        why = (
+            f"as {why}"
+            if why
+            else "on hosts that were set aside"
+            if queued
+            else "after trouble that may pass"
+        )
+        advice = "Log in again, and renew the cookies or the header. " * (reason == SESSION_ENDED)
+        can_go_on = queued or lengths[Queue.FAILED] or not store.durable
+        advice += go_on if can_go_on else "Their errbacks were called."
+        headline = f"The crawl is not complete: {_urls(sum(left.values()))} left {why}. {advice}"
+    elif is_at_limit:
+        headline = f"The crawl has stopped at its limit ({reason}), with {_urls(queued)} queued. {go_on}"
     elif reason != "finished":
-        missing.append(f"it was stopped ({reason})")
-    if failed or not_kept:
-        missing.append(f"{_urls(failed + not_kept)} failed for reasons that may pass")
-    if not missing:
-        if is_resumed and not stats.get_value("downloader/request_count"):
-            return Verdict(True, f"The crawl is complete: the job in {store.place} is already finished.")
-        return Verdict(True, "The crawl is complete.")
-    if not store.durable:
-        advice = "With -s JOBDIR=job, a crawl can go on where it left off."
-    elif queued or failed or reason != "finished":
-        advice = f"To go on with the job in {store.place}, run the same command again."
+        headline = f"The crawl has stopped with nothing queued: {MISHAPS[reason]}. {go_on}"
     else:
-        advice = "Their errbacks were called."
+        but = f", but for {_urls(sum(failed.values()))} that failed" if failed else ""
+        headline = f"The crawl is complete{but}" + (
+            f": the job in {store.place} is already finished." if was_finished else "."
+        )
+    set_aside = _hosts_set_aside(store) if queued and reason == "finished" else []
+    is_complete = reason == "finished" and not left
+    return Summary(is_complete, headline, pages, left, failed, skipped, set_aside, notes_on(totals))
+
+
+def by_kind(totals: Tally, queued: int) -> tuple[dict[str, int], dict[str, int], dict[str, int]]:
+    """What is left, what has failed and what was skipped."""
+    failed = dict(Counter(totals["failures"]) - Counter(totals["left"]))
+    return totals["left"] | ({"queued": queued} if queued else {}), failed, dict(totals["skipped"])
+
+
+def _hosts_set_aside(store: Store) -> list[str]:
     aside = (
         f"{home_of(host_queue)}: {clock.aside}"
         for host_queue, clock in store.host_queues()
         if clock and clock.aside and clock.aside not in KEPT and next(store.entries(host_queue), None)
     )
-    hosts = tuple(islice(aside, HOSTS_NAMED)) if queued and reason == "finished" else ()
-    return Verdict(False, f"The crawl is not complete: {', and '.join(missing)}. {advice}", hosts)
+    return list(islice(aside, HOSTS_NAMED))
+
+
+def notes_on(totals: Tally) -> list[str]:
+    counts, notes = totals["failures"] | totals["skipped"], []
+    for reason, words in _NOTES.items():
+        if count := counts.get(reason):
+            undo = f" To follow them, {SKIPPED[reason]}." if reason in SKIPPED else ""
+            examples = " ".join(totals["examples"].get(reason, ()))
+            notes.append(f"{words.format(_urls(count))}, such as {examples} ({reason}).{undo}")
+    return notes
 
 
 def _urls(count: int) -> str:

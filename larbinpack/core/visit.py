@@ -13,7 +13,7 @@ from larbinpack.core.fetch import Fetcher
 from larbinpack.core.logins import Logins
 from larbinpack.core.outcomes import Done, Failed, Held, Later, Moved, Outcome
 from larbinpack.core.politeness import Politeness
-from larbinpack.core.reading import Reading
+from larbinpack.core.reading import Reading, what_it_lacks
 from larbinpack.core.retries import Retries
 from larbinpack.core.robots import Robots
 from larbinpack.core.writing import Writing
@@ -31,6 +31,7 @@ from larbinpack.policy.assets import Assets
 from larbinpack.policy.budgets import Budget, Budgets, Undecided
 from larbinpack.policy.digests import digest_of_body
 from larbinpack.policy.link import CHECK, PRIVATE, SEED, SITEMAP, Link
+from larbinpack.policy.logins import is_login_form, is_login_url
 from larbinpack.policy.page import Page
 from larbinpack.policy.page_links import PageLinks
 from larbinpack.policy.redirects import REDIRECTS, Redirects
@@ -70,7 +71,7 @@ class Visitor:
     assets: Assets
     checks: Checks
     writing: Writing
-    logins: Logins | None
+    logins: Logins
     renderer: Renderer | None
 
     async def visit(self, ticket: Ticket, link: Link) -> Outcome:
@@ -79,8 +80,7 @@ class Visitor:
         try:
             if ticket.refusal:
                 raise ticket.refusal
-            if self.logins:
-                self.logins.admit(link)
+            self.logins.actions.admit(link)
             has_sitemaps = await self._obey_robots(ticket, link)
             if self.budgets.any:
                 charged = await self.budgets.charge(link)
@@ -95,8 +95,8 @@ class Visitor:
         except Undecided:
             return Later(replace(link, due=now() + 0.25))
         except FetchError as error:
-            is_held = error.reason is Reason.OVER_BUDGET
-            outcome = Held(error) if is_held else self.retries.after(ticket, link, error)
+            is_held = error.reason in (Reason.OVER_BUDGET, Reason.ACTS)
+            outcome = Held(error) if is_held else await self.retries.after(ticket, link, error)
         finally:
             self.redirects.answered(link)
             if charged:
@@ -123,8 +123,7 @@ class Visitor:
         status = fetched.status
         if file := fetched.file:
             ticket.when_ended(lambda _: file.unlink(missing_ok=True))  # unless an output has moved it
-        if self.logins:
-            await self.logins.inspect(link, fetched)
+        await self.logins.inspect(link, fetched)
         if status in REDIRECTS:
             return await self._redirected(ticket, link, fetched, earlier)
         if status == 304 and earlier:
@@ -143,9 +142,12 @@ class Visitor:
             self.politeness.recovered(ticket)
             await self.checks.answered(link, fetched)
             return Done(Record(status=status))
-        if link.flags & (SEED | SITEMAP) and await self.sitemaps.read(link, fetched.body):
+        if (
+            link.flags & (SEED | SITEMAP)
+            and (record := await self.sitemaps.read(link, fetched.body)) is not None
+        ):
             self.politeness.recovered(ticket)
-            return Done(Record(status=status))
+            return Done(record | Record(status=status))
         if link.flags & SITEMAP:
             raise FetchError(Reason.BAD_TYPE, "it is no sitemap", status=status)
         if fetched.is_unread or not is_wanted(fetched.content_type, self.requests.page_types(link)):
@@ -162,8 +164,12 @@ class Visitor:
         # the last place goes to the best link there is.
         release = None if self.budgets.any else partial(self.politeness.release, ticket)
         document = await self.reading.read(
-            fetched, after_crash=bool(ticket.host_queue.shard.quiet_since), before_waiting=release
+            fetched,
+            self.logins.wanted(link, self.reading.wanted),
+            after_crash=bool(ticket.host_queue.shard.quiet_since),
+            before_waiting=release,
         )
+        plain, has_login = fetched, self.logins.applies_to(link)
         if self.renderer and self.renderer.wants(link, fetched, document):
             fetched, document = await self.renderer.render(ticket, fetched, document)
             if fetched.status in REDIRECTS:
@@ -172,13 +178,18 @@ class Visitor:
         if document.wall:
             raise FetchError(Reason.BLOCKED, document.wall, status=fetched.status)
         self.politeness.recovered(ticket)
+        if has_login:
+            await self.logins.inspect_page(link, plain, fetched, document)
+        elif (link.flags & SEED or link.hops) and _is_sent_to_login(link, fetched):
+            raise FetchError(
+                Reason.NEEDS_LOGIN, "it asks for a login: add cookies or header", status=fetched.status
+            )
         moved, body_digest = (
             await self._refreshed(ticket, link, fetched, document, earlier),
             digest_of_body(fetched),
         )
-        if self.logins:
-            self.logins.passed(link)
-            document = self.logins.without_logouts(link, document)
+        if has_login:
+            document = self.logins.actions.take_out(link, document)
         await self.slices.next_turn()
         await self.page_links.follow(link, document, body_digest)
         if release:
@@ -188,12 +199,17 @@ class Visitor:
         if moved or link.again:
             return moved or Done(Record(status=fetched.status))
         await self.slices.next_turn(len(fetched.body) * WRITING_SECONDS_PER_BYTE)
-        return await self.writing.write(ticket, link, fetched, document, body_digest, earlier)
+        done = await self.writing.write(ticket, link, fetched, document, body_digest, earlier)
+        if document.cut and (lack := what_it_lacks(document)):
+            done.record["lacks"] = lack
+        return done
 
     async def _refreshed(
         self, ticket: Ticket, link: Link, fetched: Fetched, document: Document, earlier: Record | None
     ) -> Moved | None:
         """A quick refresh is a redirect, and a slow one is one more link."""
+        if document.frame and link.flags & SEED:  # elsewhere a frame is one more link
+            document.refresh = 0, document.frame
         if not (document.refresh and self.options.scrapy.follows_refresh):
             return None
         delay, target = document.refresh[0], self.redirects.resolve(document.base, document.refresh[1])
@@ -234,6 +250,11 @@ class Visitor:
         page = self.writing.pages.make(link, fetched, document)
         page.digest = digest
         return page
+
+
+def _is_sent_to_login(link: Link, fetched: Fetched) -> bool:
+    """Without a login, a form is a page only for one who has asked for it."""
+    return not is_login_url((link.redirects or [link.url])[0]) and is_login_form(fetched.body)
 
 
 def _arrived(link: Link, fetched: Fetched) -> None:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import frostwork
 
+from larbinpack.extract.markup import without
+
 _MAX_TAGS = 4000
 _MAX_BYTES = 2 << 20
 
@@ -15,6 +17,7 @@ class Amount(NamedTuple):
     text: int  # characters, without white space
     passwords: int  # fields that ask for one
     links: int  # in the menus too
+    words: str  # the text itself
 
 
 def amount_in(body: bytes) -> Amount | None:
@@ -24,7 +27,10 @@ def amount_in(body: bytes) -> Amount | None:
     found = _plan().extract(body, "utf-8").to_dict()
     text, around = (len("".join("".join(found[name]).split())) for name in ("text", "text_around"))
     return Amount(
-        text - around, len(found["passwords"]) - len(found["passwords_around"]), len(found["links"])
+        text - around,
+        len(found["passwords"]) - len(found["passwords_around"]),
+        len(found["links"]),
+        " ".join(" ".join(without(found["text"], found["text_around"])).split()),
     )
 
 

@@ -17,6 +17,7 @@ from w3lib.encoding import http_content_type_encoding
 
 from larbinpack.extract import directives, markup, metadata, sparse, walls
 from larbinpack.extract.directives import Headers, header
+from larbinpack.extract.scripted import Scripted, scripted_links
 from larbinpack.urls.parse import Base, without_credentials
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Wanted:
     documents: tuple[str, ...] = ()  # "pdf"
     sketch: bool = False
     as_target: bool = False  # ids and is_not_found, for the audit
+    scripted: bool = False
 
     @property
     def needs_texts(self) -> bool:
@@ -71,8 +73,11 @@ class Document:
     references: list[Reference] = field(default_factory=list)  # if wanted
     directives: set[str] = field(default_factory=set)  # of meta robots and X-Robots-Tag
     refresh: tuple[float, str] | None = None  # the delay and the href
+    frame: str | None = None  # the href of a frame that is all that the page shows
     referrer_policy: str | None = None
     no_referrer: frozenset[str] = frozenset()  # the hrefs of anchors that ask for no Referer
+    scripted: Scripted | None = None  # if wanted
+    actions: list[tuple[str, str]] = field(default_factory=list)  # URL and text, taken out of ``hrefs``
     wall: str | None = None  # whose challenge this is; then no content is read
     is_shell: bool = False
     fields: dict[str, Any] = field(default_factory=dict)  # of Page, but for html
@@ -170,6 +175,8 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
     document.referrer_policy = directives.referrer_policy(headers, found.referrer_policies)
     document.no_referrer = frozenset(found.no_referrer)
     document.fields["title"] = found.title
+    if len(found.hrefs) == 1 and not document.refresh and sparse.is_one_frame(body, encoding):
+        document.frame = found.hrefs[0]
     if len(found.hrefs) <= sparse.MAX_LINKS and (
         found.refresh or sparse.is_interactive(body) or walls.has_title_of_wall(found.title or "")
     ):
@@ -188,6 +195,8 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
         from larbinpack.extract import references
 
         _keep_references(document, references.in_page(body, encoding))
+    if wanted.scripted:
+        document.scripted = scripted_links(body, encoding)
     if wanted.as_target:
         from larbinpack.extract import targets
 

@@ -18,7 +18,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from typing import Any, TypeVar
 
-from larbinpack.errors import FetchError, JobError, Reason
+from larbinpack.errors import FetchError, JobError, PageTrouble, Reason
 from larbinpack.extract.reader import READY, Ending, send
 
 # What one call may use, and how much more for each megabyte that it is given.
@@ -26,6 +26,11 @@ SECONDS, SECONDS_PER_MB = 10.0, 2.0
 MEGABYTES, MEGABYTES_PER_MB = 512, 32
 _PATIENCE = 1.0  # seconds that a call waits for the first process: most crawls never need a second
 _LARGEST_DEFAULT_SIZE = 8  # one crawl cannot feed more
+_MOST_PROCESSES = 4 + _LARGEST_DEFAULT_SIZE  # for one call: all that are idle may be dead
+# No page causes these. A reader's own limits end it in other ways.
+_FROM_OUTSIDE = {
+    getattr(signal, name, None) for name in ("SIGTERM", "SIGKILL", "SIGHUP", "SIGINT", "SIGQUIT")
+}
 # Unlike multiprocessing, this imports neither the user's __main__ nor Scrapy.
 _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from larbinpack.extract.reader import main; main()"
 
@@ -88,8 +93,14 @@ class Readers:
         given = sum(len(each) for each in args if isinstance(each, bytes)) >> 20
         seconds = self._seconds + SECONDS_PER_MB * given
         megabytes = self._megabytes + MEGABYTES_PER_MB * given
-        for _ in range(2):  # the first process may be killed for a reason that is not this call
-            process = self._take_process()
+        strikes = 0  # the first process may give out because of what it has read before
+        for _ in range(_MOST_PROCESSES):
+            if strikes == 2:
+                raise FetchError(
+                    Reason.TOO_COSTLY, f"reading it takes over {megabytes} MB, or crashes the parser"
+                )
+            if not (process := self._take_process()):
+                continue
             assert process.stdin and process.stdout
             try:
                 send(process.stdin, (function, args, seconds, megabytes << 20))
@@ -98,9 +109,11 @@ class Readers:
                 code = self._end(process)
                 if sys.platform != "win32" and code == -signal.SIGPROF:
                     raise FetchError(Reason.TOO_COSTLY, f"reading it takes over {seconds:g} s") from None
+                strikes += -code not in _FROM_OUTSIDE
                 continue
             if ending is Ending.OUT_OF_MEMORY:
-                self._end(process)  # to give its memory back
+                self._end(process, is_alive=True)  # to give its memory back
+                strikes += 1
                 continue
             self._idle.append(process)
             if ending is Ending.RETURNED:
@@ -108,9 +121,10 @@ class Readers:
             raise value if ending is Ending.FAILED else ReaderError(value)
         if self._is_closed:
             raise CancelledError
-        raise FetchError(Reason.TOO_COSTLY, f"reading it takes over {megabytes} MB, or crashes the parser")
+        raise PageTrouble(Reason.EARLY_STOP, "its reader process was killed again and again", is_left=True)
 
-    def _take_process(self) -> subprocess.Popen[bytes]:
+    def _take_process(self) -> subprocess.Popen[bytes] | None:
+        """None if a new one is killed as it starts."""
         with self._lock:
             if self._is_closed:
                 raise CancelledError
@@ -129,7 +143,8 @@ class Readers:
             self._processes.add(process)
         assert process.stdout
         if not any(line.endswith(READY) for line in process.stdout):
-            code = self._end(process)
+            if -(code := self._end(process)) in _FROM_OUTSIDE and not self._is_closed:
+                return None
             raise (
                 CancelledError
                 if self._is_closed
@@ -137,9 +152,11 @@ class Readers:
             )
         return process
 
-    def _end(self, process: subprocess.Popen[bytes]) -> int:
+    def _end(self, process: subprocess.Popen[bytes], *, is_alive: bool = False) -> int:
         with self._lock:
             self._processes.remove(process)
+        with suppress(subprocess.TimeoutExpired):  # one that is dying has its own cause to tell
+            process.wait(0 if is_alive else 1)
         with suppress(OSError), process:  # leaving closes its pipes and waits for it
             process.kill()
         return process.wait()

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterator
 from io import BytesIO, StringIO
 from typing import NamedTuple
+from urllib.parse import urljoin
 
 import frostwork
 from frostwork.encoding import decode
@@ -30,15 +31,16 @@ _PROLOG = re.compile(r"(?:\s|<!--.*?-->|<[?!](?:[^>\[]|\[[^\]]*+\])*+>)*+", re.D
 _CDATA = r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)"
 _TOKEN = re.compile(
     rf"<!--.*?(?:-->|\Z)|{_CDATA}"
-    rf"|<(?P<end>/?)(?P<prefix>{_PREFIX})(?P<name>url|sitemap|item|entry|loc|link|guid)(?=[\s/>])"
+    rf"|<(?P<end>/?)(?P<prefix>{_PREFIX})(?P<name>url|sitemap|item|entry|loc|link|guid|source)(?=[\s/>])"
     r"(?P<attributes>[^<>]*+)>(?P<text>(?:[^<]++|<!\[CDATA\[.*?(?:\]\]>|\Z))*+)",
     re.DOTALL | re.IGNORECASE,
 )
 _ESCAPED = re.compile(rf"{_CDATA}|&(amp|lt|gt|quot|apos|#\d{{1,7}}|#x[\da-fA-F]{{1,6}});", re.DOTALL)
 _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
-_ATTRIBUTE = re.compile(r"""\s(href|rel)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
+_ATTRIBUTE = re.compile(r"""\s(href|rel|xml:base)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 # Each kind of entry, with the tags that may give its address, best first.
 _ENTRIES = {"url": ("loc",), "sitemap": ("loc", "sitemap"), "item": ("link", "guid"), "entry": ("link",)}
+_names_sitemap = re.compile(r"[^?#]*sitemap[^?#]*\.xml(?:\.gz)?(?:\?.*)?", re.IGNORECASE).fullmatch
 _is_url = re.compile(r"https?://", re.IGNORECASE).match
 
 
@@ -82,7 +84,11 @@ def read(body: bytes) -> Sitemap | None:
         elif len(sitemap.pages) + len(sitemap.sitemaps) == MAX_URLS:
             over_limit += 1
         else:
-            (sitemap.sitemaps if is_index_entry else sitemap.pages).append(url)
+            (
+                sitemap.sitemaps
+                if is_index_entry or (".xml" in url and _names_sitemap(url))
+                else sitemap.pages
+            ).append(url)
     if not (root or sitemap.pages or problems):
         return None
     if unusable:
@@ -128,23 +134,43 @@ def _in_text(text: str) -> Iterator[tuple[str, bool]]:
 def _in_xml(text: str, start: int, *, is_feed: bool) -> Iterator[tuple[str, bool]]:
     """The address of each entry, empty if it has none, and whether it is that of a sitemap."""
     kinds = ("item", "entry") if is_feed else ("url", "sitemap")
-    kind = prefix = ""
+    kind = prefix = base = ""
+    feed_base, is_in_source = (
+        _attributes(text[start : text.find(">", start, start + _HEAD)]).get("xml:base", ""),
+        False,
+    )
     found: dict[str, str] = {}
     for tag in _TOKEN.finditer(text, start):
         name = (tag["name"] or "").lower()
+        if name == "source":  # an Atom entry may describe the feed that it came from, link and all
+            is_in_source = not (tag["end"] or tag["attributes"].endswith("/"))
         if name in kinds and (not kind or tag["prefix"] == prefix):
+            is_in_source = False
+            base = _joined(feed_base, _attributes(tag["attributes"]).get("xml:base", "")) if is_feed else ""
             if kind:
                 yield _best(kind, found), kind == "sitemap"
             kind, prefix, found = "" if tag["end"] else name, tag["prefix"], {}
-        if not name or tag["end"] or tag.end() == len(text):  # the last may be cut short
+        if not name or is_in_source or tag["end"] or tag.end() == len(text):  # the last may be cut short
             continue
         if kind and tag["prefix"] in (prefix, ""):  # not image:loc
             if address := _address(tag, kind):
-                found.setdefault(name, address)
+                found.setdefault(name, _joined(base, address))
         elif name == "loc" and not (kind or is_feed or tag["prefix"]):
             yield _address(tag, "url"), False
     if kind:
         yield _best(kind, found), kind == "sitemap"
+
+
+def _attributes(text: str) -> dict[str, str]:
+    return {name: double or single for name, double, single in _ATTRIBUTE.findall(text)}
+
+
+def _joined(base: str, href: str) -> str:
+    """Either may be relative still."""
+    try:
+        return urljoin(base, href) if base else href
+    except ValueError:
+        return href
 
 
 def _best(kind: str, found: dict[str, str]) -> str:
@@ -154,9 +180,7 @@ def _best(kind: str, found: dict[str, str]) -> str:
 def _address(tag: re.Match[str], kind: str) -> str:
     text = tag["text"]
     if kind == "entry":
-        attributes = {
-            name: double or single for name, double, single in _ATTRIBUTE.findall(tag["attributes"])
-        }
+        attributes = _attributes(tag["attributes"])
         text = attributes.get("href", "") if attributes.get("rel", "alternate") == "alternate" else ""
     address = _ESCAPED.sub(_unescaped, text).strip()
     return "" if kind == "item" and not address.startswith(("http", "/")) else address

@@ -21,6 +21,7 @@ _MAX_NOTICE = 400
 _MAX_STUB_SCRIPT = 2500
 
 is_interactive = re.compile(rb"<(?:script|noscript|form|iframe|body[^<>]{0,200}onload)", re.IGNORECASE).search
+_has_frame = re.compile(rb"<i?frame\s", re.IGNORECASE).search
 _is_placeholder = re.compile(
     r"\W*+(?:(?:(?:\w+ ){0,2}loading(?: \w+){0,2}|please wait|skip to (?:main )?content|wird geladen|laden|"
     r"chargement(?: en cours)?|cargando|caricamento|carregando|"
@@ -93,6 +94,14 @@ def forward_of(page: SparsePage, url: str, body: bytes, encoding: str) -> tuple[
         refresh = frostwork.navigation(body, url, encoding, scripting=False).meta_refresh
         return refresh and (refresh.delay, refresh.url)
     return None
+
+
+def is_one_frame(body: bytes, encoding: str) -> bool:
+    """For a page with one link or frame. Domains are forwarded so, to keep their name in the address bar."""
+    page = look_at(body, encoding) if _has_frame(body) else None
+    return bool(
+        page and not (page.has_media or page.has_inputs) and (not page.text or b"<frameset" in body.lower())
+    )
 
 
 def is_shell(page: SparsePage) -> bool:

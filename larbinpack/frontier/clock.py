@@ -39,6 +39,7 @@ class ClockState(NamedTuple):
     rest: float = 0.0
     failing_since: float = 0.0
     has_answered: bool = False
+    asked_until: float = 0.0
 
 
 @dataclass(slots=True, eq=False)
@@ -53,8 +54,11 @@ class HostClock:
     crawl_delay: float = 0.0
     booked: float = 0.0  # its turn at its address
     paused: float = 0.0  # until then nothing is sent
+    asked_until: float = 0.0  # the part of that pause that it asked for
     rest: float = 0.0  # until then nothing is handed out
+    dead_until: float = 0.0  # until then its links fail unsent
     has_answered: bool = False
+    answered_at: str = "\0"  # the origin that did so last
     failing_since: float = 0.0
     failed_at: float = 0.0
     back_offs: int = 0
@@ -142,7 +146,7 @@ class Clocks:
         if clock.pace.jitter:
             clock.stretch = 1 + random.uniform(0, clock.pace.jitter)
         if retry_after is not None:
-            clock.paused = max(clock.paused, now + retry_after)
+            clock.paused = clock.asked_until = max(clock.paused, now + retry_after)
         self.review(clock, now)
 
     def patience(self, has_answered: bool) -> float:
@@ -192,6 +196,7 @@ class Clocks:
         clock.last, clock.paused = max(clock.last, state.last), max(clock.paused, state.paused)
         clock.crawl_delay = clock.crawl_delay or state.crawl_delay
         clock.booked = max(clock.booked, state.booked)
+        clock.asked_until = max(clock.asked_until, state.asked_until)
         clock.has_answered |= state.has_answered and state.last >= opened_at
         if state.failing_since >= opened_at:
             clock.failing_since = clock.failing_since or state.failing_since

@@ -29,6 +29,9 @@ class Tables:
     def put(self, table: Table[V], key: str, row: V) -> None:
         self._pending.setdefault(table.name, {})[key] = orjson.dumps(row)
 
+    def delete(self, table: Table[Any], key: str) -> None:
+        self._pending.setdefault(table.name, {})[key] = b""
+
     def put_value(self, value: Value[V], row: V) -> None:
         self.put(JOB, value.key, row)
 

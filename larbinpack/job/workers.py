@@ -99,7 +99,7 @@ class RedisWorkers(Workers):
             time.sleep(BEAT)
             latest = objections(self._purpose, self._roster.workers().values())
         self._refuse(latest)
-        self._store.prepare()
+        self._store.client.check_fitness()
 
     def _refuse(self, found: dict[tuple[str, int], str]) -> None:
         for (name, _), why in found.items():

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import deque
+from collections import defaultdict, deque
+from functools import partial
 from typing import Any
 
 from scrapy import Request, signals
@@ -14,6 +15,7 @@ from larbinpack.core.run import Run
 from larbinpack.errors import FetchError
 from larbinpack.job.tickets import current_ticket
 from larbinpack.job.timing import now
+from larbinpack.monitor.listing import Listed
 from larbinpack.monitor.monitor import Monitor
 from larbinpack.monitor.status import Status
 from larbinpack.monitor.wording import printable
@@ -58,7 +60,12 @@ class Activity:
         self._sizes, self._total_size = [0] * (len(SIZE_BOUNDS) + 1), 0
         self._recent: deque[tuple[float, str, int | str, int | None, Any]] = deque(maxlen=RECENT)
         monitor.on_sample.append(self._sampled)
-        run.history.on_failure.append(self._failed)
+        # For a page that is open when the crawl ends, and can then ask nothing more.
+        self.latest_failures: defaultdict[str, deque[dict[str, Any]]] = defaultdict(
+            partial(deque, maxlen=RECENT)
+        )
+        run.gaps.on_failure.append(self._failed)
+        run.gaps.on_failed_try.append(self._try_failed)
         if run.links:
             crawler.signals.connect(self._scraped, signals.item_scraped)
         else:
@@ -80,6 +87,15 @@ class Activity:
 
     def _failed(self, error: FetchError) -> None:
         self._recent.append((now(), error.url, error.reason.value, None, error.detail))
+        row = Listed(
+            error.url, error.referrer, error.reason, error.status, printable(error.detail), seed=error.seed
+        )
+        self.latest_failures[error.reason.value].append(row._asdict())
+
+    def _try_failed(self, error: FetchError) -> None:
+        self._recent.append(
+            (now(), error.url, error.reason.value, None, f"{error.detail}; it will be tried again")
+        )
 
     def _sampled(self, _: Status) -> None:
         for run in self._workers.present():

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import re
 from collections.abc import Callable, Mapping
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from typing import Any
 
 import orjson
@@ -13,6 +14,7 @@ from aiohttp import web
 
 from larbinpack.core.run import Run
 from larbinpack.errors import JobError
+from larbinpack.frontier.shard import Queue
 from larbinpack.job.timing import now
 from larbinpack.monitor import hosts, listing, steering
 from larbinpack.monitor.inputs import ONLY_LARBIN, read_inputs
@@ -21,9 +23,10 @@ from larbinpack.monitor.steps import Steps, T, finish_in_turns
 from larbinpack.monitor.wording import printable
 from larbinpack.monitor.workers import WorkerStatuses
 from larbinpack.options import flag, number
+from larbinpack.policy.seeds import parse_seed
 from larbinpack.stores.base import Fenced, Store
 from larbinpack.stores.sqlite import SqliteStore
-from larbinpack.stores.tables import Selection
+from larbinpack.stores.tables import SEEDS, Selection
 
 logger = logging.getLogger("larbinpack")
 
@@ -49,6 +52,7 @@ class Controls:
             web.get("/why", self._why),
             web.post("/urls", self._add),
             web.post("/retry", self._retry),
+            web.get("/deny", self._try_denial),
             web.post("/deny", self._deny),
             web.post("/{action:pause|resume}", self._pause),
         ]
@@ -78,7 +82,7 @@ class Controls:
         return json_response({"urls": [row._asdict() for row in rows[:limit]], "has_more": len(rows) > limit})
 
     async def _blocked(self, request: web.Request) -> web.Response:
-        part, limit, at = request.query.get("host", "").strip().lower(), _limit(request), now()
+        part, limit, at = _host_in(request.query.get("host", "")), _limit(request), now()
         in_ram = hosts.blocked_in_ram(self._run.queue.frontier, at)
         blocked = await self._work(lambda store: hosts.all_blocked(store, at, in_ram))
         found = sorted((host for host in blocked if part in host["host"]), key=lambda host: host["host"])
@@ -86,15 +90,13 @@ class Controls:
 
     async def _why(self, request: web.Request) -> web.Response:
         def ask(store: Store) -> Steps[list[str]]:
-            has_key = None if store.shared else self._run.queue.has_seen
-            return (
-                yield from Inquiry(store, self._run.keys, has_key).answer(
-                    request.query.get("url", "").strip()
-                )
-            )
+            return self._inquiry(store).answer(request.query.get("url", "").strip())
 
         url, *lines = await self._work(ask)
         return json_response({"url": url, "lines": lines})
+
+    def _inquiry(self, store: Store) -> Inquiry:
+        return Inquiry(store, self._run.keys, None if store.shared else self._run.queue.has_seen)
 
     async def _retry(self, request: web.Request) -> web.Response:
         given = await _fields(request, reason=str, status=int)
@@ -103,10 +105,27 @@ class Controls:
             statuses=[given["status"]] if "status" in given else [],
         )
         steering.check_reasons(selection["reasons"])
-        return json_response({"queued": await self._work(lambda store: steering.retry(store, selection))})
+        queued = await self._work(lambda store: steering.retry(store, selection))
+        with suppress(Fenced, TimeoutError):  # one commit reads the input, and the next stores what it did
+            for _ in range(2 * bool(queued)):
+                await asyncio.wait_for(self._run.committer.committed(), COMMIT_PATIENCE)
+        return json_response({"queued": queued})
+
+    async def _try_denial(self, request: web.Request) -> web.Response:
+        pattern, store = request.query.get("pattern", ""), self._run.store
+        matching = await self._work(lambda store: steering.matching(store, pattern))
+        seeds = await store.call(store.value, SEEDS) or []
+        queued = sum((await store.call(store.lengths))[: Queue.HELD])
+        has_seed = any(re.search(pattern, seed) for seed, *_ in seeds)
+        return json_response({"matching": matching, "queued": queued, "matches_seed": has_seed})
 
     async def _deny(self, request: web.Request) -> web.Response:
-        pattern = (await _fields(request, pattern=str)).get("pattern", "")
+        given, store = await _fields(request, pattern=str, undo=bool), self._run.store
+        pattern = given.get("pattern", "")
+        if given.get("undo"):
+            await store.call(steering.undo_denial, store, pattern)
+            logger.info("%s is no longer denied", printable(pattern))
+            return json_response({"dropped": 0})
         dropped = await self._work(lambda store: steering.deny(store, pattern))
         logger.info("%s is denied from the status server", printable(pattern))
         return json_response({"dropped": dropped})
@@ -127,8 +146,21 @@ class Controls:
             inputs = read_inputs(entries, _defaults(request.query))
         except ValueError as error:
             raise JobError(str(error)) from None
-        queued = sum(map(self._run.links.seeder.add, inputs))
-        return await self._once_stored({"queued": queued, "seen": len(inputs) - queued})
+
+        def obstacles(store: Store) -> Steps[list[str | None]]:
+            inquiry, found = self._inquiry(store), []
+            for given in inputs:
+                yield
+                found.append((seed := parse_seed(given.url)) and inquiry.obstacle(seed.url))
+            return found
+
+        in_the_way = await self._work(obstacles)
+        accepted = list(map(self._run.links.seeder.add, inputs))
+        refused = [why for why, is_new in zip(in_the_way, accepted, strict=True) if why and is_new]
+        answer: dict[str, Any] = {"queued": sum(accepted) - len(refused), "seen": len(inputs) - sum(accepted)}
+        return await self._once_stored(
+            answer | {"refused": len(refused), "why": printable(refused[0])} if refused else answer
+        )
 
     async def _once_stored(self, answer: Mapping[str, Any]) -> web.Response:
         try:
@@ -148,6 +180,11 @@ async def _fields(request: web.Request, **kinds: type) -> dict[str, Any]:
     ):
         raise JobError(f"send a JSON object with {' or '.join(kinds)}")
     return given
+
+
+def _host_in(typed: str) -> str:
+    """People paste a URL, or a host with its port."""
+    return re.sub(r"^\w+://|(?<!:):\d*(?:/.*)?$|/.*", "", typed.strip().lower())
 
 
 def _limit(request: web.Request) -> int:

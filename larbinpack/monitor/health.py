@@ -47,7 +47,11 @@ class Health:
         (good_before, bad_before), (good, bad) = self._outcomes[0], self._outcomes[-1]
         good, bad = good - good_before, bad - bad_before
         if has_work and is_mostly_failing(good, bad):
-            return "failing", f"{bad:,} of the last {good + bad:,} URLs"
+            return "failing", f"{bad:,} of the last {good + bad:,} tries"
+        if has_work and bad and 3 * bad >= good:  # the page is not green while it has a detail to show
+            return "running", f"{bad:,} of the last {good + bad:,} tries failed"
+        if not has_work and hosts.blocked_hosts:
+            return "stalled", "every host that has work is blocked"
         return ("idle", "waiting for input") if run.options.keep_open and not has_work else ("running", "")
 
     def _why_quiet(self, hosts: Survey, seconds: float) -> str | None:

@@ -7,10 +7,13 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from larbinpack.frontier.clock import LONGEST_BACK_OFF, ClockState
+from larbinpack.core.retries import Trouble, trouble_of
+from larbinpack.core.side_queues import kept_for
+from larbinpack.errors import FetchError, Reason
+from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.host_queue import HostQueue
 from larbinpack.frontier.queues import Frontier
-from larbinpack.frontier.shard import home_of
+from larbinpack.frontier.shard import Queue, home_of
 from larbinpack.monitor.status import HOSTS_SHOWN, BlockedHost, BusyHost
 from larbinpack.monitor.steps import Steps
 from larbinpack.monitor.wording import printable
@@ -81,21 +84,29 @@ def _sort_out(frontier: Frontier, at: float) -> tuple[list[HostQueue], dict[str,
                 blocked[home_of(host_queue.name)] = host_queue
             elif "\t" not in host_queue.name:
                 working.append(host_queue)
+    for host_queue in working:  # it is back, though some of its URLs wait for another round
+        if host_queue.name in blocked and kept_for(blocked[host_queue.name].name):
+            del blocked[host_queue.name]
     return working, blocked
 
 
 def _waits_for_its_host(host_queue: str) -> bool:
-    """Of the side queues, only that of an origin without robots.txt does."""
+    """Of the side queues, that of an origin without robots.txt does, and those of a host given up."""
+    if (kept := kept_for(host_queue)) and kept.queue is Queue.FAILED:
+        error = FetchError(Reason(kept.reason), status=kept.status)
+        return trouble_of(error) is Trouble.HOSTS or error.reason is Reason.SET_ASIDE
     return "\t" not in host_queue or "://" in host_queue
 
 
 def _blocked(host_queue: str, clock: ClockState, at: float) -> BlockedHost:
-    if clock.aside:
+    if kept := kept_for(host_queue):
+        reason = f"given up for now: {kept.reason}" + (f" {kept.status}" if kept.status else "")
+    elif clock.aside:
         reason = f"set aside: {printable(clock.aside)}"
-    elif clock.failing_since and at < clock.paused <= at + LONGEST_BACK_OFF:
-        reason = "backing off after failures"
-    elif clock.paused > at:
+    elif clock.asked_until > at:
         reason = "it asked for a pause (Retry-After)"
+    elif clock.paused > at:
+        reason = "backing off after failures"
     else:
         reason = "robots.txt cannot be had"
     due = max(clock.paused, clock.rest)

@@ -12,13 +12,15 @@ from larbinpack.core.side_queues import LAST_TRY, kept_for
 from larbinpack.errors import JobError, Reason
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import Entry, Queue, home_of
+from larbinpack.job.gaps import SKIPPED, gap_in, kind_of
 from larbinpack.job.queue import seen_table
 from larbinpack.monitor import listing
-from larbinpack.monitor.reasons import FAILURES, MEANINGS
+from larbinpack.monitor.reasons import MEANINGS
 from larbinpack.monitor.steps import Steps
 from larbinpack.monitor.wording import counted, printable
 from larbinpack.options import Options, ScrapyOptions
 from larbinpack.outputs.chains import Chains
+from larbinpack.policy.action_words import without_tokens
 from larbinpack.policy.link import CHECK, Link
 from larbinpack.policy.link_filter import LinkFilter, Refusal
 from larbinpack.policy.seeder import Input
@@ -26,8 +28,17 @@ from larbinpack.policy.seeds import parse_seed
 from larbinpack.seen.keys import Keys
 from larbinpack.seen.table import SeenTable
 from larbinpack.stores.base import Store
-from larbinpack.stores.migration import link_in
-from larbinpack.stores.tables import HAS_HISTORY, IDENTITY, ROBOTS, RULES, SEED_COUNT, SEEDS, Record
+from larbinpack.stores.migration import link_in, rules_in
+from larbinpack.stores.tables import (
+    HAS_HISTORY,
+    IDENTITY,
+    ROBOTS,
+    RULES,
+    SEED_COUNT,
+    SEEDS,
+    SKIPPED_LINKS,
+    Record,
+)
 from larbinpack.urls.parse import host_of, split
 from larbinpack.urls.scope import IN_WORDS, Owner
 
@@ -37,7 +48,7 @@ SEEDS_NAMED = 3
 
 def options_of(store: Store) -> Options:
     """Those that the job's last run had, as far as they decide what is followed."""
-    rules, seen = store.value(RULES) or {}, (store.value(IDENTITY) or {}).get("LARBIN_SEEN")
+    rules, seen = rules_in(store), (store.value(IDENTITY) or {}).get("LARBIN_SEEN")
     scrapy = ScrapyOptions(max_url_length=rules.get("URLLENGTH_LIMIT", 0))
     return Options.from_settings(rules | {"LARBIN_SEEN": seen}, scrapy)
 
@@ -84,12 +95,24 @@ class Inquiry:
         if ending.url != url and not lines:
             lines.append(f"redirected: it did not answer, so {ending.url} was tried")
         url = ending.url
-        if ending.record and ending.record.get("reason") not in FAILURES:
+        if ending.record and not gap_in(ending.record):
             return [*lines, *_outcome(ending.record)]
         waiting = (yield from self._queued(url)) or (yield from self._added(url))
         if ending.record:
             return [*lines, *_outcome(ending.record), *waiting]
-        return lines + (waiting or self._seen(url) or self._unmet(url))
+        return lines + (waiting or self._skipped(url) or self._seen(url) or self._unmet(url))
+
+    def _skipped(self, url: str) -> list[str]:
+        """If the URL has passed the seen test since, its row is out of date."""
+        row = self._store.row(SKIPPED_LINKS, self._keys.spell(without_tokens(url)))
+        if not row or ("link" in row and self.has_seen(url)):
+            return []
+        first, *rest = _outcome(row)
+        return [*((row["reason"] == Reason.OUT_OF_SCOPE and self._refusal(url)) or [first]), *rest]
+
+    def obstacle(self, url: str) -> str | None:
+        """What is known to keep a URL that is added from being fetched."""
+        return self._denial(url) or self._robots_rule(url)
 
     def _queued(self, url: str) -> Steps[list[str]]:
         store, host, spelling = self._store, host_of(split(url)[0]), self._keys.spell(url)
@@ -111,10 +134,12 @@ class Inquiry:
             return [f"held: {kept.reason}: {why}", "the job keeps it, for a run that allows it"]
         if kept:
             return [f"kept: {kept.reason} may pass, so the next run tries it again, and so does retry"]
+        link = Link.from_record(record) if (record := link_in(entry.record)) else None
+        tried = [f"its last try failed: {link.last_error}"] if link and link.last_error else []
         if host_queue.endswith(LAST_TRY):
-            return ["queued: it has failed so far, and gets a last try before the crawl ends"]
+            return ["queued: it has failed so far, and gets a last try before the crawl ends", *tried]
         queue, ahead = Queue(entry.queue).name.lower(), counted(place, "request")
-        lines = [f"queued: in the {queue} queue, behind {ahead} for {home_of(host_queue)}"]
+        lines = [f"queued: in the {queue} queue, behind {ahead} for {home_of(host_queue)}", *tried]
         if clock and clock.aside:
             lines.append(f"its host was set aside: {clock.aside}")
         if rule := self._robots_rule(url):
@@ -214,16 +239,20 @@ class Inquiry:
 def _outcome(record: Record) -> Iterator[str]:
     if not (reason := record.get("reason")):
         yield f"fetched: status {record.get('status')}"
+        if "lacks" in record:
+            yield f"failed: {Reason.PARTIAL}: {record['lacks']}"
     elif reason == Reason.DUPLICATE:
         yield f"duplicate: it was fetched but not written: {record['detail']}"
     else:
-        verdict = "skipped" if reason == Reason.FORBIDDEN_ROBOTS else "failed"
-        yield ": ".join(filter(None, (verdict, reason, record.get("detail"))))
+        kind = kind_of(reason, record.get("is_left", False))
+        yield ": ".join(filter(None, (kind.value, reason, record.get("detail"))))
     if "link" in record:
         link = Link.from_record(record["link"].encode())
         yield f"found on {link.referrer}, at depth {link.depth}" if link.referrer else "it came from a seed"
     elif record.get("referrer"):
         yield f"found on {record['referrer']}"
+    if reason in SKIPPED and reason != Reason.FORBIDDEN_ROBOTS:
+        yield f"to have it fetched, {SKIPPED[Reason(reason)]}"
 
 
 def _url_in(record: bytes) -> str | None:

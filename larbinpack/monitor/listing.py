@@ -8,19 +8,19 @@ from __future__ import annotations
 import pickletools
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import orjson
 
 from larbinpack.core.side_queues import kept_for
-from larbinpack.errors import JobError, Reason
+from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.frontier.shard import Queue
-from larbinpack.monitor.reasons import FAILURES
-from larbinpack.policy.link import GUESS, Link
-from larbinpack.seen.keys import Keys
+from larbinpack.job.gaps import FAILURES, Gap, gap_in, kind_of
+from larbinpack.policy.link import Link
 from larbinpack.stores.base import Store
 from larbinpack.stores.migration import link_in
-from larbinpack.stores.tables import CHECKS, DENIED, HAS_HISTORY, HISTORY, RULES, Record, Table
+from larbinpack.stores.tables import CHECKS, DENIED, HAS_HISTORY, HISTORY, RULES, SKIPPED_LINKS, Record
 from larbinpack.urls.parse import without_credentials
 
 
@@ -39,34 +39,45 @@ def denials(store: Store) -> list[re.Pattern[str]]:
     return [re.compile(pattern) for pattern, since in store.rows(DENIED) if since]
 
 
-def failure_records(store: Store) -> Iterator[tuple[str, Record] | None]:
-    """Of each URL whose last try failed."""
-    _check_history(store)
-    keys = Keys((store.value(RULES) or {}).get("LARBIN_IGNORED_PARAMS", ()), is_classic=False)
+def gap_records(store: Store) -> Iterator[tuple[str, Record, FetchError] | None]:
+    """Of each URL whose last visit left something out."""
     for table in (HISTORY, CHECKS):
         for key, data in store.raw_rows(table.name):
-            record: Record = orjson.loads(data) if b'"reason"' in data else {}
-            is_failure = record.get("reason") in FAILURES and not _is_given_up_guess(
-                store, table, keys, record
-            )
-            yield (key, record) if is_failure else None
+            record: Record = orjson.loads(data) if b'"reason"' in data or b'"lacks"' in data else {}
+            yield (key, record, gap) if (gap := gap_in(record)) else None
 
 
-def _is_given_up_guess(store: Store, table: Table[Record], keys: Keys, record: Record) -> bool:
-    """A bare host name fails under the last address tried. A later round may have ended at an earlier one."""
-    if "link" not in record or not (link := Link.from_record(record["link"].encode())).flags & GUESS:
-        return False
-    earlier = (store.row(table, keys.spell(hop.url)) or {} for hop in link.hops)
-    return any("next" not in each or each.get("status") for each in earlier)
+def _of_kinds(store: Store, *kinds: Gap) -> Iterator[Listed | None]:
+    for found in gap_records(store):
+        key, record, gap = found or ("", Record(), None)
+        is_wanted = gap and kind_of(gap.reason, gap.is_left) in kinds
+        yield (
+            _of_record(key, record)._replace(reason=gap.reason, detail=gap.detail)
+            if gap and is_wanted
+            else None
+        )
 
 
 def failed(store: Store) -> Iterator[Listed | None]:
-    return (found and _of_record(*found) for found in failure_records(store))
+    """Whose last try failed, whether the trouble was its own or not."""
+    return _of_kinds(store, Gap.FAILED, Gap.LEFT)
+
+
+def left(store: Store) -> Iterator[Listed | None]:
+    return chain(queued(store), _of_kinds(store, Gap.LEFT))
+
+
+def skipped(store: Store) -> Iterator[Listed | None]:
+    yield from _of_kinds(store, Gap.SKIPPED)
+    yield from held(store)
+    for key, row in store.rows(SKIPPED_LINKS):  # another link to it may have been followed since
+        yield None if store.row(HISTORY, key) else _of_record(key, row)
 
 
 def fetched(store: Store) -> Iterator[Listed | None]:
     """Pages, duplicates, sitemaps and redirects."""
-    _check_history(store)
+    if store.value(HAS_HISTORY) is False:
+        raise JobError(f"the job in {store.place} runs with LARBIN_HISTORY off, so it records only failures")
     if not store.value(RULES):
         raise JobError(f"the job in {store.place} records only failures, as it is not the larbin spider's")
     for key, record in store.rows(HISTORY):
@@ -100,11 +111,6 @@ def _in_queues(store: Store) -> Iterator[Listed | None]:
                 if pattern.search(url_of_link(link)):
                     reason, detail = Reason.FILTERED, f"{pattern.pattern} was denied"
             yield _of_link(link, reason, None, detail)
-
-
-def _check_history(store: Store) -> None:
-    if store.value(HAS_HISTORY) is False:
-        raise JobError(f"the job in {store.place} runs with LARBIN_HISTORY off, so it records no outcomes")
 
 
 def _of_record(key: str, record: Record) -> Listed:

@@ -5,34 +5,40 @@ from __future__ import annotations
 import asyncio
 import math
 import os
-import secrets
 import socket
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 from filelock import BaseFileLock
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from larbinpack.core.run import Run
-from larbinpack.core.verdict import Verdict
+from larbinpack.core.run import INCOMPLETE, Run
 from larbinpack.errors import Reason
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.timing import now
 from larbinpack.monitor.destinations import destinations
 from larbinpack.monitor.health import Health
 from larbinpack.monitor.hosts import Survey, survey
-from larbinpack.monitor.reasons import SKIPPED
 from larbinpack.monitor.status import State, Status, Table, mark_live, outcomes, queued
 from larbinpack.monitor.wording import printable
-from larbinpack.stores.tables import STATUS
+from larbinpack.summary import Summary
 
 INTERVAL = 1.0
 RATE_SAMPLES = 10
 MOST_OWN_FIGURES = 50
 GOOD_STATUSES = (200, 204, 206, 301, 302, 303, 304, 307, 308)
+TOTALS = {
+    "pages": "pages",
+    "items": "item_scraped_count",
+    "bytes": "downloader/response_bytes",
+    "duplicates": f"larbin/error/{Reason.DUPLICATE}",
+    "unchanged": "larbin/refresh/unchanged",
+}
+FAILED_TRIES = ("larbin/failed_tries/", "retry/reason_count/")
 LIMITS = {"CLOSESPIDER_ITEMCOUNT": "item_scraped_count", "CLOSESPIDER_PAGECOUNT": "response_received_count"}
 
 
@@ -41,7 +47,7 @@ class Monitor:
 
     def __init__(self, crawler: Crawler, run: Run) -> None:
         self._crawler, self._run, self._supervisor = crawler, run, run.supervisor
-        self.token: str = getattr(self._run.store, "token", None) or secrets.token_hex(8)
+        self.token = run.gaps.token
         self.on_sample: list[Callable[[Status], None]] = []
         self.on_end: list[Callable[[Status], None]] = []  # when nothing else is left to be logged
         self._earlier: deque[tuple[float, Counter[str]]] = deque(maxlen=RATE_SAMPLES)
@@ -64,6 +70,7 @@ class Monitor:
                 self._live_mark = mark_live(self._crawler.settings["JOBDIR"])
         self._name_outputs()
         self.sample()
+        self._run.gaps.other_figures = lambda: self.status | self._totals(self._counts())
         self._timer = self._supervisor.spawn(self._keep_sampling())
 
     def _name_outputs(self) -> None:
@@ -94,8 +101,6 @@ class Monitor:
     def sample(self) -> None:
         self.status = self._read()
         self.samples += 1
-        if self._run.store.durable:
-            self._run.tables.put(STATUS, self.token, self.status)
         for listener in self.on_sample:
             listener(self.status)
 
@@ -103,15 +108,13 @@ class Monitor:
         frontier, spider, at = self._run.queue.frontier, self._crawler.spider, now()
         counts = self._counts()
         self._earlier.append((at, counts))
-        errors = {reason: n for reason in Reason if (n := counts[f"larbin/error/{reason}"])}
-        duplicates = errors.pop(Reason.DUPLICATE, 0)
         hosts, by_shard = survey(frontier, at), [shard.lengths for shard in frontier.shards.values()]
         lengths = self._left or list(map(sum, zip([0 for _ in Queue], *by_shard, strict=True)))
         verdict = self._verdict()
         done, seconds_left = self._toward_limit(counts, at)
         # The hook is the project's code, and may be slow.
         wants_own_figures = self._reason or self._run.options.status_port is not None
-        status = Status(
+        status: Status = Status(
             spider=getattr(spider, "name", ""),
             worker=f"{socket.gethostname()}:{os.getpid()}",
             state="running",
@@ -121,14 +124,12 @@ class Monitor:
             is_paused=self._crawler.engine.paused,
             verdict=printable(verdict.headline),
             is_complete=verdict.is_complete,
-            pages=counts["pages"],
-            items=counts["item_scraped_count"],
-            bytes=counts["downloader/response_bytes"],
-            duplicates=duplicates,
-            unchanged=counts["larbin/refresh/unchanged"],
-            retried={reason.value: n for reason in Reason if (n := counts[f"larbin/retried/{reason}"])},
-            failures={reason.value: n for reason, n in errors.items() if reason not in SKIPPED},
-            skipped={reason.value: n for reason, n in errors.items() if reason in SKIPPED},
+            is_at_limit="at_limit" in verdict.skipped and not verdict.left,
+            **self._totals(counts),  # type: ignore[typeddict-item]
+            **deepcopy(self._run.gaps.tally),
+            failed_tries={
+                name.split("/", 2)[2]: n for name, n in counts.items() if name.startswith(FAILED_TRIES)
+            },
             rate=round(self._rate_of("pages"), 2),
             queues={queue.name.lower(): lengths[queue] for queue in Queue},
             hosts=hosts.hosts,
@@ -148,6 +149,10 @@ class Monitor:
         status.update({"state": state, "detail": printable(detail)})
         return status
 
+    def _totals(self, counts: Counter[str]) -> dict[str, int]:
+        """They are stored as they stand at each commit, or a kill would have some counted twice."""
+        return {name: counts[stat] for name, stat in TOTALS.items()}
+
     def _counts(self) -> Counter[str]:
         counts: Counter[str] = Counter(self._crawler.stats.get_stats())
         counts.update(self._supervisor.counts)  # these reach the stats only with the next commit
@@ -165,22 +170,25 @@ class Monitor:
         supervisor, at = self._supervisor, status["at"]
         if self._reason:
             return "ended", supervisor.failure or self._reason + (
-                " with errors" if supervisor.exit_code else ""
+                " with errors" if supervisor.exit_code not in (0, INCOMPLETE) else ""
             )
         answers = sum(counts[f"downloader/response_status_count/{code}"] for code in GOOD_STATUSES)
-        self._health.count(*outcomes(status), answers + counts["scheduler/queue/held"], at)
+        good, bad = outcomes(status)
+        self._health.count(
+            good, bad + sum(status["failed_tries"].values()), answers + counts["scheduler/queue/held"], at
+        )
         return self._health.judge(hosts, at, has_work=bool(queued(status)), is_paused=status["is_paused"])
 
-    def _verdict(self) -> Verdict:
-        verdict = self._run.verdict
+    def _verdict(self) -> Summary:
+        verdict = self._run.summary
         if not self._reason:
-            return Verdict(False, "")
+            return Summary(False, "")
         if not verdict:
-            return Verdict(
+            return Summary(
                 False, f"The crawl is not complete: it stopped ({self._supervisor.failure or self._reason})."
             )
         if verdict.is_complete and self._supervisor.exit_code == 1:
-            return Verdict(False, "The crawl has failed, for the reason that is in its log.")
+            return Summary(False, "The crawl has failed, for the reason that is in its log.")
         return verdict
 
     def _toward_limit(self, counts: Counter[str], at: float) -> tuple[float | None, float | None]:

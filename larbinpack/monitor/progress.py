@@ -55,8 +55,7 @@ class Progress:
             logger.info("Progress: %s", ", ".join(wording.progress(status)))
 
     def _sum_up(self, status: Status) -> None:
-        set_aside = self._run.verdict.set_aside if self._run.verdict else ()
-        summary = wording.summary(status, set_aside, self._run.remarks, is_stored=self._run.store.durable)
+        summary = wording.summary(status, self._run.summary, is_stored=self._run.store.durable)
         level = logging.INFO if status["is_complete"] else logging.WARNING
         if self._logs:
             logger.log(level, "%s", summary)

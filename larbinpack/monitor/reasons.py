@@ -1,18 +1,6 @@
-"""Which reasons are failures, and what reasons and queues mean to an operator."""
+"""What reasons and queues mean to an operator."""
 
 from larbinpack.errors import Reason
-
-# Links that were left alone on purpose.
-SKIPPED = {
-    Reason.URL_DUP,
-    Reason.OUT_OF_SCOPE,
-    Reason.TOO_DEEP,
-    Reason.BAD_EXTENSION,
-    Reason.TRAP,
-    Reason.FILTERED,
-    Reason.OVER_BUDGET,
-}
-FAILURES = frozenset(Reason) - SKIPPED - {Reason.DUPLICATE}
 
 MEANINGS = {
     "priority": "ahead of other links",
@@ -40,7 +28,10 @@ MEANINGS = {
     Reason.BAD_DOCUMENT: "the document cannot be read",
     Reason.IGNORED: "a middleware dropped it",
     Reason.CODE_ERROR: "a hook or pipeline raised an error",
-    Reason.URL_DUP: "the URL had been seen",
+    Reason.NEEDS_LOGIN: "it asks for a login",
+    Reason.PARTIAL: "it could be read only in part",
+    Reason.NOFOLLOW: "its page says nofollow",
+    Reason.ACTS: "it would act in your name",
     Reason.OUT_OF_SCOPE: "outside the scope",
     Reason.TOO_DEEP: "beyond the depth limit",
     Reason.BAD_EXTENSION: "a kind of file that is not crawled",

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import shlex
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -18,6 +20,7 @@ from scrapy.crawler import Crawler
 
 from larbinpack.core.run import Run
 from larbinpack.errors import JobError
+from larbinpack.job.gaps import SKIPPED
 from larbinpack.job.timing import now
 from larbinpack.monitor import metrics
 from larbinpack.monitor.access import listen, refusal
@@ -26,8 +29,11 @@ from larbinpack.monitor.controls import Controls, error_response, json_response
 from larbinpack.monitor.monitor import INTERVAL, Monitor
 from larbinpack.monitor.reasons import MEANINGS
 from larbinpack.monitor.status import Status, combine, is_live
+from larbinpack.monitor.wording import printable
 from larbinpack.monitor.workers import WorkerStatuses
 from larbinpack.stores.base import Outage
+from larbinpack.stores.tables import DENIED
+from larbinpack.urls.parse import without_credentials
 
 logger = logging.getLogger("larbinpack")
 http_logger = logging.getLogger("larbinpack.status")
@@ -49,6 +55,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _MEANINGS = {str(name): meaning for name, meaning in MEANINGS.items()}
+_UNDOING = {str(reason): way for reason, way in SKIPPED.items()}
 OF_A_WORKER = ("worker", "state", "detail", "pages", "rate", "hosts", "queues", "failures")
 
 
@@ -57,6 +64,10 @@ class StatusServer:
         self._run, self._monitor, self._workers = run, monitor, workers
         self._socket, self._activity = listen(run.options), Activity(crawler, run, monitor, workers)
         self._news, self._watched_at = asyncio.Event(), 0.0
+        self._denied: dict[str, float] = {}
+        host, port = crawler.settings["REDIS_HOST"] or "localhost", crawler.settings["REDIS_PORT"] or 6379
+        address = f"redis://{host}:{port}"
+        self._redis_url = without_credentials(crawler.settings["REDIS_URL"] or address).partition("?")[0]
         monitor.on_sample.append(self._sampled)
         app = web.Application(middlewares=[self._guard], client_max_size=MOST_BYTES)
         app.add_routes(web.get(path, _asset) for path in ASSETS)
@@ -113,7 +124,18 @@ class StatusServer:
         whole["output_stats"] = own["output_stats"]
         if own["state"] == "ended" and own["detail"] == "finished":  # so it has for the other workers
             whole.update({"state": "ended", "verdict": own["verdict"], "is_complete": own["is_complete"]})
+        whole["is_at_limit"] = own["is_at_limit"]
         return whole
+
+    def _job_arguments(self) -> str | None:
+        """What names this job to a command, from any folder. A password is left to the user."""
+        options, store = self._run.options, self._run.store
+        if not store.shared:
+            return (
+                shlex.join(["--job", str(Path(options.scrapy.jobdir).absolute())]) if store.durable else None
+            )
+        name = options.job or options.scrapy.spider
+        return shlex.join(["--job", self._redis_url, "-s", f"LARBIN_JOB={name}"])
 
     def _sampled(self, _: Status) -> None:
         self._news.set()
@@ -126,6 +148,10 @@ class StatusServer:
             if request.query["after"] == str(self._monitor.samples) and is_live(self._monitor.status):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._news.wait(), 2 * INTERVAL)
+        with suppress(Outage):  # that too is worth showing
+            if not self._run.supervisor.outage and is_live(self._monitor.status):
+                store = self._run.store
+                self._denied = await store.call(lambda: dict(store.rows(DENIED)))
         workers: list[Mapping[str, Any]] = [*self._workers.present()] if self._run.store.shared else []
         return json_response(
             {
@@ -135,6 +161,13 @@ class StatusServer:
                 "sample": self._monitor.samples,
                 "takes_urls": self._run.links is not None,
                 "meanings": _MEANINGS,
+                "undoing": _UNDOING,
+                "run_started": self._monitor.status["started"],
+                "job_arguments": self._job_arguments(),
+                "denied": [printable(source) for source, since in self._denied.items() if since],
+                "latest_failures": {}
+                if is_live(self._monitor.status)
+                else {reason: list(rows) for reason, rows in self._activity.latest_failures.items()},
                 "workers": [{name: worker[name] for name in OF_A_WORKER} for worker in workers],
             }
         )

@@ -9,6 +9,10 @@ from typing import Any, Literal, TypedDict, cast, get_args
 
 from filelock import BaseFileLock, FileLock, Timeout
 
+from larbinpack.job.gaps import added_up
+from larbinpack.stores.migration import status_in
+from larbinpack.stores.tables import Tally
+
 HOSTS_SHOWN = 10
 LIVE_FILE = "larbin.live"
 
@@ -38,7 +42,7 @@ class Table(TypedDict):
     fill: float
 
 
-class Status(TypedDict):
+class Status(Tally):
     spider: str
     worker: str
     state: State
@@ -48,15 +52,14 @@ class Status(TypedDict):
     is_paused: bool
     verdict: str  # once it has ended
     is_complete: bool
+    is_at_limit: bool
     # Counted since the start
     pages: int
     items: int
     bytes: int
     duplicates: int
     unchanged: int
-    failures: dict[str, int]
-    retried: dict[str, int]  # failures of this run or an earlier one that were queued again
-    skipped: dict[str, int]
+    failed_tries: dict[str, int]  # that were repeated, by status or reason
     # As things stand
     rate: float
     queues: dict[str, int]
@@ -69,9 +72,6 @@ class Status(TypedDict):
     seconds_left: float | None
     outputs: list[str]
     output_stats: dict[str, Any]
-
-
-_SINCE_FORMAT_1 = {"is_paused": False, "verdict": "", "is_complete": False, "unchanged": 0, "retried": {}}
 
 
 def is_live(status: Status) -> bool:
@@ -93,7 +93,7 @@ def queued(status: Status) -> int:
 
 def with_losses(runs: Mapping[str, Status], live: Iterable[str]) -> list[Status]:
     """The runs, oldest first. One that is gone without saying so is marked as lost."""
-    marked = {token: cast("Status", _SINCE_FORMAT_1 | run) for token, run in runs.items()}
+    marked = {token: cast("Status", status_in(run)) for token, run in runs.items()}
     for token in marked.keys() - set(live):
         if is_live(marked[token]):
             marked[token].update({"state": "lost", "detail": "it was killed, or stopped on an error"})
@@ -109,9 +109,8 @@ def combine(runs: Sequence[Status]) -> Status:
     whole["started"] = min(run["started"] for run in runs)
     for count in ("pages", "items", "bytes", "duplicates", "unchanged"):
         whole[count] = sum(run[count] for run in runs)
-    for reasons in ("failures", "retried", "skipped"):
-        whole[reasons] = _added(run[reasons] for run in runs)
-    whole["failures"] = dict(Counter(whole["failures"]) - Counter(whole["retried"]))
+    whole.update(added_up(runs))  # type: ignore[typeddict-item]
+    whole["failed_tries"] = _added(run["failed_tries"] for run in live)
     good, bad = outcomes(whole)
     if whole["state"] in ("running", "idle") and is_mostly_failing(good, bad):
         whole.update({"state": "failing", "detail": f"{bad:,} of {good + bad:,} URLs"})

@@ -15,18 +15,20 @@ from larbinpack.core.requeue import retry_line
 from larbinpack.core.side_queues import kept_for, selects
 from larbinpack.errors import JobError, Reason
 from larbinpack.frontier.shard import Queue
+from larbinpack.job.gaps import FAILURES
 from larbinpack.monitor import listing
-from larbinpack.monitor.reasons import FAILURES
 from larbinpack.monitor.steps import Steps
 from larbinpack.options import did_you_mean, pattern
 from larbinpack.stores.base import Batch, Store
 from larbinpack.stores.migration import link_in
-from larbinpack.stores.tables import DENIED, RETRIES, RULES, Record, Selection, Table, V
+from larbinpack.stores.tables import DENIED, RETRIES, RULES, Selection, Table, V
 
+RETRIABLE = FAILURES | {Reason.FORBIDDEN_ROBOTS}  # the last only if it is asked for
+MOST_COMPARED = 100_000  # lines of input
 SLICE = 2000  # the crawl's commit waits for each
 
 
-def check_reasons(reasons: Iterable[str], known: Collection[str] = FAILURES) -> None:
+def check_reasons(reasons: Iterable[str], known: Collection[str] = RETRIABLE) -> None:
     for reason in set(reasons) - set(known):
         raise JobError(f"{reason!r} is not such a reason; {did_you_mean(reason, map(str, known))}")
 
@@ -34,37 +36,43 @@ def check_reasons(reasons: Iterable[str], known: Collection[str] = FAILURES) -> 
 def retry(store: Store, selection: Selection) -> Steps[int]:
     """Have the selected failures tried again, and count them."""
     _check_spider(store, "retry")
-    kept = final = 0
+    count, has_kept, waiting = 0, False, set(store.read_input(MOST_COMPARED))
     # They are pushed afterwards, as SQLite lets nobody write from a snapshot that the crawl has overtaken.
     with tempfile.TemporaryFile() as spool:
-        for found in listing.failure_records(store):
+        for found in listing.gap_records(store):
             yield
-            record = found[1] if found else Record()
-            if "link" not in record or not selects(selection, record["reason"], record.get("status")):
+            if not found or "link" not in found[1]:
                 continue
-            if record.get("is_queued"):
-                kept += 1
-            else:
-                final += 1
-                spool.write(retry_line(record) + b"\n")
+            _, record, gap = found
+            is_selected = selects(selection, gap.reason, gap.status) and (
+                gap.reason in FAILURES or selection["reasons"]
+            )
+            if is_selected and (line := retry_line(record)) not in waiting:
+                count, has_kept = count + 1, has_kept or record.get("is_queued", False)
+                spool.write(line + b"\n")
         spool.seek(0)
         while lines := [line.rstrip() for line in islice(spool, SLICE)]:
             store.push_input(lines)
             yield
-    if kept:
+    if has_kept:
         _put(store, RETRIES, secrets.token_hex(8), selection)
-    return kept + final
+    return count
 
 
 def deny(store: Store, source: str) -> Steps[int]:
     """Keep all URLs that match from being fetched, and count those that were queued."""
+    count = yield from matching(store, source)
+    _put(store, DENIED, source, time.time())
+    return count
+
+
+def matching(store: Store, source: str) -> Steps[int]:
+    """How many queued URLs a denial would drop."""
     _check_spider(store, "deny")
     denied, earlier, count = _compiled(source), listing.denials(store), 0
-    _put(store, DENIED, source, time.time())
     for host_queue, _ in store.host_queues():
         yield
-        # A running crawl is already moving them to the held queue.
-        if (kept := kept_for(host_queue)) and kept.queue is Queue.HELD and kept.reason != Reason.FILTERED:
+        if (kept := kept_for(host_queue)) and kept.queue is Queue.HELD:
             continue
         for entry in store.entries(host_queue):
             yield
@@ -82,11 +90,11 @@ def undo_denial(store: Store, source: str) -> None:
 
 def _compiled(source: str) -> re.Pattern[str]:
     try:
-        compiled: re.Pattern[str] = pattern()(source)
+        compiled: re.Pattern[str] | None = pattern()(source)
         source.encode()
     except (ValueError, OverflowError, RecursionError) as error:
         raise JobError(f"the pattern is wrong: {error}") from None
-    if compiled.search(""):
+    if not compiled or compiled.search(""):
         raise JobError("the pattern matches every URL")
     return compiled
 

@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from larbinpack.monitor.status import KEPT_QUEUES, Status, queued
+from larbinpack.core.verdict import by_kind
+from larbinpack.job.gaps import added_up
+from larbinpack.monitor.status import Status, queued
+from larbinpack.summary import Summary
 from larbinpack.urls.parse import without_credentials
 
 LONGEST_TEXT = 2000
@@ -62,7 +65,7 @@ def progress(status: Status) -> list[str]:
     """The parts of a progress line."""
     left = status["seconds_left"]
     parts = [
-        "" if status["state"] == "running" else printable(state(status)),
+        "" if status["state"] == "running" and not status["detail"] else printable(state(status)),
         counted(status["pages"], "page"),
         rate(status),
         counted(status["items"], "item") if status["items"] != status["pages"] else "",
@@ -74,16 +77,16 @@ def progress(status: Status) -> list[str]:
     return list(filter(None, parts))
 
 
-def results(status: Status, *, is_stored: bool) -> list[tuple[str, str]]:
+def results(status: Status, summary: Summary, *, is_stored: bool) -> list[tuple[str, str]]:
     """What a crawl has come to, as labelled rows."""
     rows = [("Pages", f"{status['pages']:,} ({size(status['bytes'])} downloaded)")]
     if status["items"] != status["pages"]:
         rows.append(("Items", f"{status['items']:,}"))
-    rows += [("Duplicates", f"{status['duplicates']:,}"), ("Failures", breakdown(status["failures"]))]
-    if skipped := {reason: count for reason, count in status["skipped"].items() if reason != "url_dup"}:
-        rows.append(("Not followed", breakdown(skipped)))
+    rows += [("Duplicates", f"{status['duplicates']:,}"), ("Failures", breakdown(summary.failed))]
+    if summary.skipped:
+        rows.append(("Not followed", breakdown(summary.skipped)))
+    rows.append(("Left", breakdown(summary.left)))
     queues = status["queues"]
-    rows.append(("Left", breakdown({name: queues[name] for name in queues if name not in KEPT_QUEUES})))
     if queues.get("failed"):
         rows.append(("To retry", f"{queues['failed']:,} failed for reasons that may pass"))
     if queues.get("held"):
@@ -99,7 +102,12 @@ def report(headline: str, rows: Iterable[tuple[str, str]]) -> str:
     return "\n".join([printable(headline), *(f"  {label:<14}{printable(text)}" for label, text in rows)])
 
 
-def summary(status: Status, set_aside: Iterable[str], remarks: Iterable[str], *, is_stored: bool) -> str:
-    rows = [("Time", duration(status["at"] - status["started"])), *results(status, is_stored=is_stored)]
-    rows += [("Set aside", host) for host in set_aside]
-    return report(status["verdict"], [*rows, *(("Note", remark) for remark in remarks)])
+def summary(status: Status, summary: Summary | None, *, is_stored: bool) -> str:
+    """Without a ``summary`` the crawl has ended on an error, and only this run's counts are at hand."""
+    summary = summary or Summary(False, "", 0, *by_kind(added_up([status]), queued(status)))
+    rows = [
+        ("Time", duration(status["at"] - status["started"])),
+        *results(status, summary, is_stored=is_stored),
+    ]
+    rows += [("Set aside", host) for host in summary.set_aside]
+    return report(status["verdict"], [*rows, *(("Note", note) for note in summary.notes)])

@@ -25,6 +25,8 @@ QUERIES_PER_CHANNEL = 2000
 TRIES = 6  # c-ares waits from 0.25 s, twice as long each time: six outlast the usual DNS_TIMEOUT
 SYSTEM_THREADS = 16
 _SERVER_SAYS_NO = {aiodns.error.ARES_ESERVFAIL, aiodns.error.ARES_EREFUSED}
+SILENT = "the lookup timed out"  # which says nothing of the name
+_NO_SERVER = {aiodns.error.ARES_ETIMEOUT, aiodns.error.ARES_ECONNREFUSED}
 _NO_SUCH_NAME = {aiodns.error.ARES_ENOTFOUND, aiodns.error.ARES_ENODATA, aiodns.error.ARES_EBADNAME}
 
 
@@ -94,7 +96,7 @@ class Resolver:
         """c-ares knows DNS and the hosts file. The system, on a thread, knows mDNS and nsswitch too."""
         try:
             if "." not in host or host.endswith(".local"):
-                answer = await self._ask_system(host) or _failure("the lookup timed out")
+                answer = await self._ask_system(host) or _failure(SILENT)
             elif (answer := await self._ask_dns(host)).is_final:
                 answer = await self._ask_system(host) or answer
             if not answer.addresses:
@@ -112,11 +114,13 @@ class Resolver:
                 async with asyncio.timeout(self._timeout or None):
                     nodes = (await query).nodes
         except TimeoutError:
-            return _failure("the lookup timed out")
+            return _failure(SILENT)
         except ValueError as error:
             return _failure(str(error), is_final=True)
         except aiodns.error.DNSError as error:
             code, problem = error.args if len(error.args) == 2 else (None, str(error))
+            if code in _NO_SERVER:
+                return _failure(SILENT)
             if code in _SERVER_SAYS_NO and not host.endswith("."):
                 return await self._ask_dns(host + ".")  # c-ares gives up at a search domain that fails
             return _failure(problem, is_final=code in _NO_SUCH_NAME)

@@ -10,10 +10,19 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from larbinpack.errors import Reason
+from larbinpack.net.dns import SILENT
 from larbinpack.outputs.chains import Chains, Ending
 from larbinpack.policy.audit import mistake_in
-from larbinpack.stores.tables import CHECKED_PAGES, CRAWLED_PAGES, HISTORY, LINKS, SEEDS, TargetPage
-from larbinpack.urls.parse import Base, host_of, site_of, split
+from larbinpack.stores.tables import (
+    CHECKED_PAGES,
+    CRAWLED_PAGES,
+    HISTORY,
+    LINKS,
+    SEEDS,
+    SKIPPED_LINKS,
+    TargetPage,
+)
+from larbinpack.urls.parse import Base, host_of, normalize, site_of, split
 
 VERDICTS = ("broken", "suspect", "not checked", "redirected")  # worst first
 TARGETS_NAMED = 10
@@ -27,6 +36,7 @@ NOT_CHECKED = {
     Reason.BLOCKED,
     Reason.NEEDS_LOGIN,
     Reason.FILTERED,
+    Reason.ACTS,
 }
 ANSWERED = {
     None,
@@ -64,9 +74,12 @@ class Findings:
         self._ids = lru_cache(maxsize=1000)(self._read_ids)
         self.pages_by_target = {verdict: Counter[str]() for verdict in VERDICTS}
         self._behind_nofollow: set[str] = set()
+        self._own_sites: set[str] = set()
 
     def __iter__(self) -> Iterator[Finding]:
         for page, target, (text, kind, is_url) in self._links():
+            if kind in ("link", "seed"):
+                self._own_sites.add(_site_of(page or target))
             if self._ignore and self._ignore.search(target):
                 continue
             if is_url:
@@ -117,12 +130,18 @@ class Findings:
     def _judge(self, page: str, kind: str, ending: Ending) -> tuple[str | None, str]:
         record = ending.record
         if not record:
+            skipped = self._chains.record(ending.url, (SKIPPED_LINKS,))
+            if skipped.get("reason") in (Reason.FILTERED, Reason.ACTS):
+                return "not checked", f"{skipped['reason']}: {skipped['detail']}"
             return "not checked", self._chains.why_waiting(ending.url) or "the crawl stopped first"
         reason, status = record.get("reason"), record.get("status")
         if reason not in ANSWERED:
             is_refusal = status in REFUSALS and _site_of(ending.url) != _site_of(page)
-            is_unknown = is_refusal or reason in NOT_CHECKED or status == TOO_MANY_REQUESTS
+            is_ours = record.get("is_left") or (reason == Reason.NO_DNS and record["detail"].endswith(SILENT))
+            is_unknown = is_refusal or is_ours or reason in NOT_CHECKED or status == TOO_MANY_REQUESTS
             return "not checked" if is_unknown else "broken", f"{reason}: {record['detail']}"
+        if reason == Reason.NEEDS_JAVASCRIPT or record.get("is_shell"):
+            return "not checked", "it is empty without a browser, so its links are unknown: add render=auto"
         if web_page := self._web_page(ending.url):
             if web_page["is_not_found"]:
                 return "suspect", f'the page says "not found", with status {status}'
@@ -133,9 +152,13 @@ class Findings:
     def _judge_anchor(self, ending: Ending, fragment: str) -> tuple[str | None, str]:
         """A page that failed is reported as such. One that was only checked has no known anchors."""
         ids = self._ids(ending.url)
-        if ids is None or fragment in ids or unquote(fragment) in ids:
+        if ids is None or fragment in ids or not ids.isdisjoint(_ids_for(unquote(fragment))):
             return None, ""
         return "broken", f"the page has no anchor #{fragment}"
+
+    def is_own(self, target: str) -> bool:
+        """Whether a target is on a site whose pages were crawled. One that is no URL is their mistake."""
+        return not (url := normalize(target)) or _site_of(url) in self._own_sites
 
     def _note_if_behind_nofollow(self, page: str, kind: str, ending: Ending) -> None:
         source = self._web_page(page) if kind == "link" else None
@@ -147,6 +170,7 @@ class Findings:
         counts = [f"{len(found):,} {verdict}" for verdict, found in self.pages_by_target.items() if found]
         lines = [f"The audit's targets: {', '.join(counts) or 'all are fine'}. See {report}."]
         broken = most_linked_first(self.pages_by_target["broken"])
+        broken.sort(key=lambda pair: not self.is_own(pair[0]))
         for target, pages in broken[:TARGETS_NAMED]:
             shown = "".join(char if char.isprintable() else "?" for char in target[:300])
             lines.append(f"Broken: {shown} ({linked_from(pages)})")
@@ -155,9 +179,14 @@ class Findings:
         if self._behind_nofollow:
             lines.append(
                 f"nofollow kept the audit from the links on {len(self._behind_nofollow):,} of the site's"
-                " pages, and from all beyond them. On a site of your own, add -s ROBOTSTXT_OBEY=False."
+                " pages, and from all beyond them. On a site of your own, add nofollow=ignore."
             )
         return lines
+
+
+def _ids_for(fragment: str) -> tuple[str, str]:
+    """Code forges put a prefix on the ids in a README, and their script finds them."""
+    return fragment, f"user-content-{fragment}"
 
 
 def most_linked_first(pages_by_target: Counter[str]) -> list[tuple[str, int]]:

@@ -39,8 +39,10 @@ def write_page(file: IO[str], findings: Findings, headline: str) -> int:
     file.write(f"{_HEAD}<p>{escape(headline)}</p>\n<nav>{' '.join(menu) or 'No target has a fault.'}</nav>\n")
     for verdict, targets in found.items():
         file.write(f'<h2 id="{_id(verdict)}">{verdict}</h2>\n')
-        for target, pages in most_linked_first(targets):
-            file.write(_group(groups[verdict, target], pages))
+        for is_own, place in ((True, "On this site"), (False, "On other sites")):
+            if listed := [pair for pair in most_linked_first(targets) if findings.is_own(pair[0]) is is_own]:
+                file.write(f"<h3>{place} ({len(listed):,})</h3>\n")
+                file.writelines(_group(groups[verdict, target], pages) for target, pages in listed)
     return sum(map(len, groups.values()))
 
 

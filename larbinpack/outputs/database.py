@@ -62,7 +62,7 @@ class Database(Output):
         self._has_loaded = self._has_stored = False
         self._unfit = 0  # items in a row that could not even be encoded
         self._last_refusal = ""
-        run.on_end.append(self._conclude)
+        run.on_last_flush.append(self._conclude)
 
     @property
     def is_busy(self) -> bool:
@@ -123,7 +123,7 @@ class Database(Output):
         error.url, error.detail = url, f"not stored in {self.place}: {error.detail[:500]}"
         logger.error("An item from %s was %s", url or "start()", error.detail)
         self.run.supervisor.stats.inc_value(f"larbin/{self.name}/refused")
-        self.run.history.report(error)
+        self.run.gaps.add(error)
 
     def _refuses_all(self, count: int) -> JobError:
         items = f"the last {count:,} items" if count > 1 else "the only item"

@@ -37,11 +37,12 @@ SERVER_ERRORS_WAITED_OUT = 5  # in a row
 BLOCKED = {"cluster_block_exception", "index_closed_exception"}
 # For an index that does not exist yet. Left to guess, the server would make a date field of the first
 # title that looks like a date, and a field of every header name, and then refuse other pages.
-MAPPINGS = {
+MAPPINGS: dict[str, Any] = {
     "date_detection": False,
     "properties": {
         "fetched_at": {"type": "date", "ignore_malformed": True},
         "headers": {"type": "object", "enabled": False},
+        "jsonld": {"type": "object", "enabled": False},  # one page's author is text, and another's an object
     },
 }
 
@@ -120,6 +121,12 @@ class Elastic(Database):
             if status in BUSY:
                 raise Outage(_cause(status, answer))
             self._has_index = status != SERVER_ERROR
+            if _kind(answer) == "resource_already_exists_exception":  # it may not have met the field yet
+                await self._ask(
+                    "PUT",
+                    self._index / "_mapping",
+                    to_json({"properties": {"jsonld": MAPPINGS["properties"]["jsonld"]}}),
+                )
         status, answer = await self._ask("POST", self._index / "_bulk", b"".join(d.data for d in batch))
         self._server_errors = self._server_errors + 1 if status == SERVER_ERROR else 0
         if 0 < self._server_errors <= SERVER_ERRORS_WAITED_OUT:

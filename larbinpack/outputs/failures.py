@@ -24,7 +24,7 @@ class Failures(Output):
         self._path.parent.mkdir(parents=True, exist_ok=True)
         repair_end(self._path, torn=self.run.is_resumed)
         self._path.touch()
-        self.run.history.on_failure.append(self._add)
+        self.run.gaps.on_failure.append(self._add)
 
     def _add(self, error: FetchError) -> None:
         row = {name: getattr(error, name) for name in FIELDS}

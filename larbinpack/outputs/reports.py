@@ -54,7 +54,7 @@ async def _report_audit(run: Run, path: Path) -> None:
     def write(file: IO[str], chains: Chains) -> int:
         attempts.append(findings := Findings(chains, run.options.ignore))
         if path.suffix.lower() in (".html", ".htm"):
-            return write_page(file, findings, run.verdict.headline if run.verdict else "")
+            return write_page(file, findings, run.summary.headline if run.summary else "")
         return _write_csv(file, chain([Finding._fields], findings))
 
     await _write(run, path, write)

@@ -52,12 +52,17 @@ class Warc(Output):
 
     async def open(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        for path in self._folder.glob(f"larbin-*.warc.gz{UNFINISHED}"):
-            (known,) = await self.run.tables.get(WARC_LENGTHS, [path.name])
-            with suppress(FileNotFoundError):  # its writer has just finished it
-                _recover(path, known or 0)
+        await self._recover_others()
+        self.run.on_end.append(self._recover_others)  # a worker may have been killed since
         self.run.fetcher.on_answer.append(self._answered)
         self.run.assets.on_unwritten_page.append(partial(self._write_apart, "no content"))
+
+    async def _recover_others(self) -> None:
+        for path in self._folder.glob(f"larbin-*.warc.gz{UNFINISHED}"):
+            if self._run not in path.name:
+                (known,) = await self.run.tables.get(WARC_LENGTHS, [path.name])
+                with suppress(FileNotFoundError):  # its writer has just finished it
+                    _recover(path, known or 0)
 
     async def write_page(self, page: Capture) -> None:
         self._write_response(page, _digest(page))

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import re
-
-from larbinpack.errors import FetchError, Reason
-from larbinpack.job.tables import Tables
+from larbinpack.errors import FetchError
 from larbinpack.options import Options
 from larbinpack.policy.budgets import Budgets
+from larbinpack.policy.denials import Denials
 from larbinpack.policy.link import CHECK, SEED, SITEMAP, Link
 from larbinpack.policy.link_filter import OUT_OF_SCOPE, TOO_DEEP, LinkFilter, Refusal
 from larbinpack.policy.rules import RuleChanges
-from larbinpack.stores.tables import DENIED
 from larbinpack.urls.parse import split
 
 
@@ -19,24 +16,18 @@ class Admission:
     def __init__(
         self,
         options: Options,
-        tables: Tables,
+        denials: Denials,
         link_filter: LinkFilter,
         budgets: Budgets,
         changes: RuleChanges,
     ) -> None:
-        self._tables, self._filter, self._budgets, self._changes = tables, link_filter, budgets, changes
+        self._denials, self._filter, self._budgets, self._changes = denials, link_filter, budgets, changes
         self._follows_links = options.scope != "seeds"
-        self._denied = _patterns(dict(tables.store.rows(DENIED)))
-
-    async def watch_for_denials(self) -> None:
-        async for rows in self._tables.watch(DENIED):
-            self._denied = _patterns(rows)
 
     def refusal(self, link: Link, *, may_have_place: bool) -> FetchError | None:
         """``may_have_place`` in its budget is a link of an earlier run, which may have been under way."""
-        for pattern in self._denied:
-            if pattern.search(link.url):
-                return FetchError(Reason.FILTERED, f"{pattern.pattern} was denied")
+        if denial := self._denials.refusal_of(link):
+            return denial
         if self._changes.any_ever and (refusal := self._by_rules(link)):
             return FetchError(*refusal)
         return self._budgets.known_refusal(link) if self._budgets.any and not may_have_place else None
@@ -52,7 +43,3 @@ class Admission:
             return TOO_DEEP
         verdict = self._filter.judge(*split(link.url), link.owner)
         return verdict if isinstance(verdict, Refusal) else None
-
-
-def _patterns(denied: dict[str, float]) -> list[re.Pattern[str]]:
-    return [re.compile(pattern) for pattern, since in denied.items() if since]

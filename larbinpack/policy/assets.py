@@ -28,7 +28,7 @@ class Assets:
     def wanted_of(self, document: Document) -> Iterator[tuple[str, str]]:
         """The kind and URL of each."""
         options, base = self._options, document.base
-        unwanted = options.deny if options.assets else options.ignore
+        unwanted = None if options.assets else options.ignore
         for kind, href, _ in document.references:
             url = base.resolve(href) if options.assets or kind == "stylesheet" else None
             if url and not (unwanted and unwanted.search(url)):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Container
 from difflib import get_close_matches
@@ -33,8 +32,6 @@ from larbinpack.urls.parse import without_credentials
 
 if TYPE_CHECKING:
     from larbinpack.stores.redis import RedisStore
-
-logger = logging.getLogger("larbinpack")
 
 FIRST_BYTES = 1 << 16  # of a page that is only checked: enough to know a wall, or "not found"
 GLANCE = 1.0  # seconds for reading those
@@ -72,7 +69,8 @@ class Audit:
     ) -> None:
         """``assets`` and the ``followed_kinds`` are fetched anyway. A fragment gets a row of its own."""
         anchors = [("link", *pair) for pair in zip(document.hrefs, document.texts or (), strict=False)]
-        base, rows = document.base, dict[str, tuple[str, str, bool]]()
+        base, rows = document.base, {url: (text, "link", True) for url, text in document.actions}
+        asked: set[str] = set()
 
         def note(target: str, text: str, kind: str, is_url: bool) -> None:
             # What an anchor may point at, an image may not: the stricter kind stays.
@@ -81,7 +79,8 @@ class Audit:
 
         for kind, href, text in (*anchors, *document.references):
             if url := base.resolve(href):
-                if not (url in rows or url in assets or kind in followed_kinds):
+                if not (url in asked or url in assets or kind in followed_kinds):
+                    asked.add(url)
                     self._follower.check(page, url)
                 note(url, text, kind, True)
                 fragment = href.strip().partition("#")[2].partition(":~:")[0]
@@ -114,20 +113,18 @@ def _mistake_in_scheme(scheme: str) -> str | None:
     return f"the scheme {scheme}: is a mistyped {meant[0]}:" if meant else None
 
 
-def clear_if_finished(store: Store) -> None:
+def is_finished_audit(store: Store) -> bool:
     """An audit that has come to its end is stale, so running it again checks all again."""
     if not (store.value(IS_AUDIT) or next(store.rows(LINKS), None)):
         if store.value(HAS_ANSWER):
             raise JobError(
                 f"the job in {store.place} was crawled without audit: name a new job for the audit"
             )
-        return
+        return False
     has_finished = store.value(HAS_FINISHED)
     if has_finished is None:  # an earlier release did not record it
         has_finished = not any(store.lengths())
-    if has_finished and not _has_live_workers(store):
-        logger.info("The audit in %s has come to its end, so this one begins anew", store.place)
-        store.clear()
+    return has_finished and not _has_live_workers(store)
 
 
 def _has_live_workers(store: Store) -> bool:

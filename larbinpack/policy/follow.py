@@ -11,6 +11,7 @@ from typing import Any
 from larbinpack.errors import Reason
 from larbinpack.extract.document import Document
 from larbinpack.frontier.shard import Offer
+from larbinpack.job.gaps import Gaps
 from larbinpack.job.queue import JobQueue
 from larbinpack.options import Options
 from larbinpack.policy.link import ASSET, CHECK, INHERITED, OPTIONAL, SITEMAP, Link, NewLink
@@ -39,13 +40,15 @@ class Follower:
         keys: Keys,
         link_filter: LinkFilter,
         hook: LinkHook | None,
+        gaps: Gaps,
         counts: dict[str, int],
     ) -> None:
         self._queue, self._keys, self._filter, self._hook = queue, keys, link_filter, hook
         self._counts, self._prefer, self._audits = counts, options.prefer, bool(options.audit)
         self._referrer_flags = referrer_flags(options.scrapy.referrer_policy)
         self._follows_routes = options.render != "never"
-        self._ignore = options.ignore
+        self._ignore, self._gaps, self._allowed_actions = options.ignore, gaps, options.allow_actions
+        self._ignores_nofollow = options.nofollow == "ignore"
         self.needs_texts = bool(hook or self._prefer)
         self._forget()
         queue.on_reset.append(self._forget)
@@ -84,6 +87,36 @@ class Follower:
             if same_throughout_origin(href):
                 recent.add(href)
         self._counts[_SEEN] += repeats
+
+    def pass_over(self, page: Link, document: Document, refusal: Refusal) -> None:
+        """Record that none of a page's links is followed. Those that are known from elsewhere are no gap."""
+        source = _Source(page, 0, page.flags & INHERITED | self._referrer_flags)
+        for url in filter(None, dict.fromkeys(map(self.resolver_for(document.base), document.hrefs))):
+            origin, path = split(url)
+            if url not in self._known and not self._queue.has_seen(host_of(origin), self._keys.of_url(url)):
+                verdict = self._filter.judge(origin, path, source.owner)
+                self._skip(source, url, verdict if type(verdict) is Refusal else refusal)
+
+    def reconsider(self, record: bytes, reason: Reason) -> bool:
+        """Queue a link that an earlier run skipped, if today's rules let it in."""
+        link = Link.from_record(record)
+        owner = self._filter.judge(*split(link.url), link.owner)
+        if isinstance(owner, Refusal) or self._filter.is_too_deep(link.depth, link.site_depth):
+            return False
+        if reason is Reason.NOFOLLOW and not self._ignores_nofollow:
+            return False
+        if reason is Reason.ACTS and not (self._allowed_actions and self._allowed_actions.search(link.url)):
+            return False
+        link.seed, link.tag, link.root = owner
+        source = _Source(
+            replace(
+                link, url=link.referrer or link.url, depth=link.depth - 1, site_depth=link.site_depth - 1
+            ),
+            0,
+            link.flags,
+        )
+        self._consider(source, link.url, "")
+        return True
 
     def _anchors(self, document: Document, recent: set[str]) -> dict[str, str]:
         """Each href that is not recent, with its text. A URL is queued once, so the best come first."""
@@ -144,19 +177,27 @@ class Follower:
             answer = self._hook(link)
         except Exception:
             logger.exception("filter_link failed on %s", original)
-            return self._refuse(source, original, Refusal(Reason.CODE_ERROR, ""))
+            return self._refuse(source, original, Refusal(Reason.FILTERED, "filter_link failed on it"))
         kept = replace(link, url=answer) if isinstance(answer, str) else answer
         if kept is None or not (url := normalize(kept.url) and self.resolver_for(Base(original))(kept.url)):
             return self._refuse(source, original, _FILTERED)
         return self._consider(source, url, kept.text, kept)
 
     def _refuse(self, source: _Source, url: str, refusal: Refusal) -> bool:
-        self.count(refusal.reason)
+        self._skip(source, url, refusal)
         if refusal.reason is Reason.BAD_EXTENSION and url.partition("?")[0].lower().endswith(".pdf"):
             self._counts["larbin/skipped_pdfs"] += 1
         if self._audits and not source.page.flags & SITEMAP:
             self.check(source.page, url)
         return False
+
+    def _skip(self, source: _Source, url: str, refusal: Refusal) -> None:
+        is_own = host_of(split(url)[0]) == source.host
+        if refusal.reason is Reason.OUT_OF_SCOPE and not is_own:
+            self._gaps.skip(refusal.reason, url)
+        else:
+            head = source.head(source.owner, source.site_depth if is_own else 0)
+            self._gaps.skip(refusal.reason, url, refusal.detail, head + url.encode())
 
     def resolver_for(self, base: Base) -> Callable[[str], str | None]:
         return base.resolve_page if self._follows_routes else base.resolve
@@ -164,8 +205,8 @@ class Follower:
     def root_of(self, url: str) -> str:
         return self._filter.scope.root_of(url)
 
-    def count(self, reason: Reason) -> None:
-        self._counts[f"larbin/error/{reason}"] += 1
+    def count_repeat(self) -> None:
+        self._counts[_SEEN] += 1
 
     def check(self, page: Link, url: str, flags: int = 0, nesting: int = 0) -> None:
         """Queue a URL that is not crawled: for the audit, or with the flag ASSET."""

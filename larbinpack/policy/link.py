@@ -49,6 +49,7 @@ class Link:
     due: float = 0.0
     nesting: int = 0  # the sitemap indexes above it
     repeated_body: int = 0  # a digest of its referrer's body, if another URL had that too
+    last_error: str = ""  # of the tries that have failed
     again: bool = False  # its URL was accepted before: follow it, but write nothing
 
     @property
@@ -70,7 +71,16 @@ class Link:
     def record(self) -> bytes:
         """One line of JSON, then the URL. All the links of a page can share the first."""
         head = (self.depth, self.site_depth, self.referrer, self.seed, self.tag, self.root, self.flags)
-        rare = (self.hops, self.cookies, self.tries, self.rounds, self.due, self.nesting, self.repeated_body)
+        rare = (
+            self.hops,
+            self.cookies,
+            self.tries,
+            self.rounds,
+            self.due,
+            self.nesting,
+            self.repeated_body,
+            self.last_error,
+        )
         line = orjson.dumps(head + rare, tuple) if any(rare) else orjson.dumps(head)
         return b"%b%b\n%b" % (AGAIN if self.again else b"", line, self.url.encode())
 

@@ -24,7 +24,19 @@ _says_logout = re.compile(
 ).fullmatch
 _URL_AS_VALUE = re.compile(r"(?<![?&][qr])(?<!route)=(?:/|%2F|https?(?::|%3A))[^&]*", re.IGNORECASE)
 _has_password = re.compile(rb"""type=["']?(?:password|PASSWORD)""").search
-_offers_logout = re.compile(rb">\s*+(?:log|sign) ?(?:out|off)\s*+</(?:a|button)>", re.IGNORECASE).search
+_has_logout_button = re.compile(rb">\s*+(?:log|sign) ?(?:out|off)\s*+</(?:a|button)>", re.IGNORECASE).search
+_TARGET = re.compile(rb"""\s(?:href|action)=["']?([^"'\s>]{1,500})""")
+_TITLE = re.compile(rb"<title[^>]{0,200}>([^<]{0,500})", re.IGNORECASE)
+_LOG_IN = r"(?:log|sign)(?:ged|ed)?[- ]?(?:in|on)"
+_asks_for_login = re.compile(
+    rf"(?:must|need to|have to) (?:be )?{_LOG_IN}|please {_LOG_IN} (?:again|first|to )"
+    rf"|{_LOG_IN} (?:is )?required"
+    rf"|{_LOG_IN} to (?:view|see|continue|access|read) |you(?: are|.re) not (?:logged|signed) in"
+    r"|you have been (?:logged|signed) out|session (?:has )?(?:expired|ended|timed out)"
+    r"|sitzung (?:ist )?abgelaufen|session a expiré|sesión ha (?:caducado|expirado)".encode(),
+    re.IGNORECASE,
+).search
+_MAX_NOTICE = 200
 _MAX_LOGIN_TEXT = 600  # characters, outside menus
 
 
@@ -39,8 +51,27 @@ def is_login_url(url: str) -> bool:
 
 def is_login_form(body: bytes) -> bool:
     """Whether a page asks for one password and says little else. A box in a sidebar does not count."""
-    amount = amount_in(body) if _has_password(body) and not _offers_logout(body) else None
+    amount = amount_in(body) if _has_password(body) and not _has_logout_button(body) else None
     return amount is not None and amount.passwords == 1 and amount.text < _MAX_LOGIN_TEXT
+
+
+def is_login_notice(body: bytes) -> bool:
+    """Whether a page says little more than that one must log in."""
+    amount = amount_in(body) if len(body) < 200_000 and _asks_for_login(body) else None
+    return bool(amount and amount.text < _MAX_NOTICE and _asks_for_login(amount.words.encode()))
+
+
+def offers(body: bytes) -> tuple[bool, bool]:
+    """Whether a page has a way to log out, and one to log in."""
+    targets = "\n".join(
+        f"/{unquote(_URL_AS_VALUE.sub('=', each.decode('latin-1')))}#" for each in _TARGET.findall(body)
+    )
+    return bool(_has_logout_button(body) or _names_logout(targets)), bool(_names_login(targets))
+
+
+def title_in(body: bytes) -> str:
+    found = _TITLE.search(body)
+    return found[1].decode(errors="replace").strip() if found else ""
 
 
 def _path_of(url: str) -> str:

@@ -15,10 +15,12 @@ from larbinpack.policy.follow import Follower
 from larbinpack.policy.link import ASSET, NO_REFERRER, PRIVATE, Link
 from larbinpack.policy.link_filter import LinkFilter, Refusal
 from larbinpack.policy.referrers import referrer_flags
+from larbinpack.policy.session import Session
 from larbinpack.policy.traps import Traps
 from larbinpack.urls.parse import split
 
 LINKS_AT_ONCE = 3000
+_SAME_BODY = Refusal(Reason.TRAP, "it ends a chain of pages that all have one body")
 
 
 class PageLinks:
@@ -30,9 +32,11 @@ class PageLinks:
         slices: TimeSlices,
         assets: Assets,
         audit: Audit | None,
+        session: Session,
     ) -> None:
         self._options, self._follower, self._filter, self._slices = options, follower, link_filter, slices
-        self._assets, self._audit = assets, audit
+        self._assets, self._audit, self._session = assets, audit, session
+        self._obeys_nofollow = options.scrapy.obeys_robots and options.nofollow == "obey"
         self._traps = Traps()
 
     async def follow(self, link: Link, document: Document, body_digest: int) -> None:
@@ -44,10 +48,10 @@ class PageLinks:
         self._traps.watch(link)
         options, followed = self._options, set()
         if page.repeated_body and page.repeated_body == link.repeated_body:
-            self._follower.count(Reason.TRAP)  # a chain of pages that all have one body
-        elif options.scope != "seeds" and not (
-            options.scrapy.obeys_robots and "nofollow" in document.directives
-        ):
+            self._follower.pass_over(page, document, _SAME_BODY)
+        elif self._is_nofollow(link, document):
+            self._follower.pass_over(page, document, Refusal(Reason.NOFOLLOW, f"{link.url} says nofollow"))
+        elif options.scope != "seeds":
             followed |= {"link", "frame"}
             await self._follow_anchors(page, document)
             if options.images:
@@ -59,6 +63,12 @@ class PageLinks:
             if self._audit and document.is_html:
                 self._audit.add_target(link, document)
                 await self._audit.add_links(page, document, followed, assets)
+
+    def _is_nofollow(self, link: Link, document: Document) -> bool:
+        """Behind a login it is meant for search engines, and every page may say it."""
+        if "nofollow" not in document.directives or self._options.scope == "seeds":
+            return False
+        return self._obeys_nofollow and not self._session.is_logged_in(link.url, link.seed)
 
     async def follow_check(self, link: Link, document: Document) -> None:
         """Of what is not crawled, only an asset's own assets are followed."""

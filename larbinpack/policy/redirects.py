@@ -11,7 +11,7 @@ from larbinpack.net import cookies
 from larbinpack.net.messages import Fetched
 from larbinpack.options import Options
 from larbinpack.policy.follow import Follower
-from larbinpack.policy.link import CHECK, GUESS, OPTIONAL, SEED, SITEMAP, Hop, Link
+from larbinpack.policy.link import CHECK, FORCED, GUESS, OPTIONAL, SEED, SITEMAP, Hop, Link
 from larbinpack.policy.link_filter import LinkFilter, Refusal
 from larbinpack.urls.key import variant
 from larbinpack.urls.parse import Base, is_address, split
@@ -66,14 +66,16 @@ class Redirects:
         if earlier := next((hop for hop in moved.hops if follower.key_of(link, hop.url) == key), None):
             moved.again = earlier.again
             follower.offer(moved, priority, urgent=entry.is_urgent, key=None)
-        elif follower.offer(moved, priority, urgent=entry.is_urgent, passes=passes):
+        elif follower.offer(
+            moved, priority, urgent=entry.is_urgent, passes=passes, force=bool(link.flags & FORCED)
+        ):
             if is_temporary and self._queue.shard_for(moved.host):
                 self._unanswered.add(key)
         elif key in self._unanswered and is_temporary:
             moved.again = True  # whether it hands out cookies is not known yet
             follower.offer(moved, priority, urgent=entry.is_urgent, key=None)
         else:
-            follower.count(Reason.URL_DUP)
+            follower.count_repeat()
 
     def is_same(self, link: Link, url: str) -> bool:
         return self._follower.key_of(link, url) == self._follower.key_of(link, link.url)

@@ -22,8 +22,8 @@ from larbinpack.policy.rules import reading_of, rules_of
 from larbinpack.seen.keys import Keys
 from larbinpack.seen.table import BitTable
 from larbinpack.stores.base import Store
-from larbinpack.stores.migration import link_in
-from larbinpack.stores.tables import HAS_HISTORY, HISTORY, INHERITED, READING, RULES, Record
+from larbinpack.stores.migration import link_in, rules_in
+from larbinpack.stores.tables import HAS_HISTORY, HISTORY, INHERITED, READING, Record
 from larbinpack.urls.key import hash128
 from larbinpack.urls.parse import site_of, split
 
@@ -51,7 +51,7 @@ class Refresh:
             raise JobError(f"{earlier.place} holds no history of the larbin spider to refresh from")
         # Under other rules, a page that has not changed may still have new links to follow.
         self.is_read_alike = earlier.value(READING) in (None, reading_of(options))
-        is_followed_alike = earlier.value(RULES) == rules_of(options) and not options.audit
+        is_followed_alike = rules_in(earlier) == rules_of(options) and not options.audit
         self._is_conditional = is_followed_alike and self.is_read_alike and options.render == "never"
         self._seeds = BitTable("seeds", {}, 100_000)
 

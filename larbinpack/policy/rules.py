@@ -8,7 +8,15 @@ from typing import Any
 
 from larbinpack.job.tables import Tables
 from larbinpack.options import Options
-from larbinpack.stores.tables import CHANGED_RULES, READING, RULES, WIDENED_RULES
+from larbinpack.stores.migration import rules_in
+from larbinpack.stores.tables import (
+    CHANGED_RULES,
+    LISTS_SKIPPED,
+    MUST_RECONSIDER,
+    READING,
+    RULES,
+    WIDENED_RULES,
+)
 
 logger = logging.getLogger("larbinpack")
 
@@ -21,12 +29,16 @@ _PLAIN_RULES = (
     "max_repeats",
     "images",
     "any_type",
+    "nofollow",
 )
 _SCOPES = ["seeds", "site", "domain", "web"]
 _BUDGETS = ("LARBIN_MAX_PAGES", "LARBIN_MAX_HOST_PAGES")  # what they hold back stays in the job
 _LIMITS = ("LARBIN_DEPTH_IN_SITE", "LARBIN_MAX_REPEATS", "DEPTH_LIMIT", "URLLENGTH_LIMIT")
 _REFUSING = ("LARBIN_ALLOW", "LARBIN_DENY")
 _REFUSING_LISTS = ("LARBIN_FORBIDDEN_EXTENSIONS", "LARBIN_IGNORED_PARAMS")
+
+# What these keep out is not listed among the skipped links, so it cannot be taken up from there.
+_UNLISTED = {"LARBIN_SCOPE", "LARBIN_IGNORED_PARAMS", "LARBIN_IMAGES", "LARBIN_ASSETS"}
 
 
 def rules_of(options: Options) -> dict[str, Any]:
@@ -35,6 +47,7 @@ def rules_of(options: Options) -> dict[str, Any]:
         **{f"LARBIN_{name.upper()}": getattr(options, name) for name in _PLAIN_RULES},
         "LARBIN_ALLOW": options.allow and options.allow.pattern,
         "LARBIN_DENY": options.deny and options.deny.pattern,
+        "LARBIN_ALLOW_ACTIONS": options.allow_actions and options.allow_actions.pattern,
         "LARBIN_FORBIDDEN_EXTENSIONS": list(options.forbidden_extensions),
         "LARBIN_IGNORED_PARAMS": list(options.ignored_params),
         "LARBIN_DOCUMENTS": list(options.documents),
@@ -55,19 +68,25 @@ def reading_of(options: Options) -> dict[str, Any]:
 class RuleChanges:
     """Logs how this run's settings differ from the last one's, and remembers that they ever have."""
 
-    def __init__(self, options: Options, tables: Tables) -> None:
+    def __init__(self, options: Options, tables: Tables, *, lists_skipped: bool) -> None:
         store, rules, reading = tables.store, rules_of(options), reading_of(options)
-        self.earlier = earlier = (store.value(RULES) or {}) | (store.value(READING) or {})
+        self.earlier = earlier = rules_in(store) | (store.value(READING) or {})
         changes = {
             name: value for name, value in (rules | reading).items() if earlier.get(name, value) != value
         }
         for name, value in changes.items():
             logger.info("Unlike in the job's last run, %s", _in_words(name, earlier[name], value))
         changed = sorted({*(store.value(CHANGED_RULES) or ()), *(changes.keys() & rules.keys())})
-        wider = (
+        wider = {
             name for name in changes.keys() & rules.keys() if _is_wider(name, earlier[name], rules[name])
+        }
+        if wider:
+            tables.put_value(MUST_RECONSIDER, True)
+        has_list = store.value(LISTS_SKIPPED) if earlier else True
+        tables.put_value(LISTS_SKIPPED, bool(has_list and lists_skipped))
+        self.widened = sorted(
+            {*(store.value(WIDENED_RULES) or ()), *(wider & _UNLISTED if has_list else wider)}
         )
-        self.widened = sorted({*(store.value(WIDENED_RULES) or ()), *wider})
         self.any_ever, self.of_scope = bool(changed), "LARBIN_SCOPE" in changed
         for value, row in ((RULES, rules), (READING, reading)):
             tables.put_value(value, row)
@@ -91,6 +110,8 @@ def _is_wider(name: str, old: Any, new: Any) -> bool:
     """Whether a page that was read under the old value may have links that count under the new."""
     if name == "LARBIN_SCOPE":
         return _SCOPES.index(new) > _SCOPES.index(old)
+    if name == "LARBIN_NOFOLLOW":
+        return bool(new == "ignore")
     if name in _LIMITS:
         return bool((new or math.inf) > (old or math.inf))
     if name in _REFUSING:  # a pattern that was only extended is no wider

@@ -57,6 +57,17 @@ class Session:
             logger.warning("No cookie in %s is for %s", self._unchecked_file, url)
             self._unchecked_file = None
 
+    def is_logged_in(self, url: str, seed: str) -> bool:
+        """Whether a request for the URL is made in the user's name."""
+        return bool(
+            (self.has_login and self.covers(url, seed)) or (self._passwords and self._password_for(url))
+        )
+
+    @property
+    def has_secrets(self) -> bool:
+        """Unlike ``has_login``, this may come to hold with any seed."""
+        return self.has_login or bool(self._passwords)
+
     def covers(self, url: str, seed: str) -> bool:
         """Whether a URL that ``seed`` has led to is on a seed's site."""
         return bool(self._seeds_above(url, seed))
@@ -69,17 +80,21 @@ class Session:
                 headers, cookies = dict(self._headers), self._given_cookies
             if cookie := merged_cookies(*cookies, self._jar.header(url) or b""):
                 headers[b"Cookie"] = [cookie]
-        if self._passwords:
-            origin = split(url)[0]
-            before_upgrade = origin.replace("https://", "http://") if origin.count(":") == 1 else origin
-            if password := self._passwords.get(origin) or self._passwords.get(before_upgrade):
-                headers[b"Authorization"] = [password]
+        if self._passwords and (password := self._password_for(url)):
+            headers[b"Authorization"] = [password]
+            if b"Cookie" not in headers and (from_jar := self._jar.header(url)):
+                headers[b"Cookie"] = [from_jar]
         return headers
+
+    def _password_for(self, url: str) -> bytes | None:
+        origin = split(url)[0]
+        before_upgrade = origin.replace("https://", "http://") if origin.count(":") == 1 else origin
+        return self._passwords.get(origin) or self._passwords.get(before_upgrade)
 
     def keep_cookies(self, fetched: Fetched, seed: str) -> bool:
         """Keep for this run what a seed's site sets. Says whether the answer had any such."""
         lines = fetched.headers.get(b"Set-Cookie")
-        if not (lines and self.has_login and self.covers(fetched.url, seed)):
+        if not (lines and self.is_logged_in(fetched.url, seed)):
             return False
         self._jar.update(fetched)
         for line in lines:
@@ -88,7 +103,7 @@ class Session:
         return True
 
     def cookies_for_scripts(self, url: str, seed: str) -> dict[str, str]:
-        header = self._jar.header(url) if self.has_login and self.covers(url, seed) else None
+        header = self._jar.header(url) if self.is_logged_in(url, seed) else None
         return {
             name.decode(errors="replace"): pair.partition(b"=")[2].decode(errors="replace")
             for name, pair in _pairs(header or b"")

@@ -13,6 +13,7 @@ from larbinpack.options import Options
 from larbinpack.policy.follow import AFTER_LINKS, Follower
 from larbinpack.policy.link import OPTIONAL, PRIVATE, SEED, SITEMAP, Link
 from larbinpack.policy.link_filter import LinkFilter
+from larbinpack.stores.tables import Record
 from larbinpack.urls.parse import Base, split
 from larbinpack.urls.reach import Reach
 
@@ -51,15 +52,15 @@ class SitemapLinks:
             url, flags = split(seed.url)[0] + "/sitemap.xml", SITEMAP | OPTIONAL | seed.flags & PRIVATE
             self._follower.offer(Link(url, 0, 0, seed.url, *seed.owner, flags), AFTER_LINKS - 10)
 
-    async def read(self, link: Link, body: bytes) -> bool:
-        """Queue what is listed. False if it is no sitemap."""
+    async def read(self, link: Link, body: bytes) -> Record | None:
+        """Queue what is listed, and give the sitemap's record. None if it is no sitemap."""
         if link.flags & (SEED | OPTIONAL) and not sitemaps.is_sitemap(body):
-            return False
+            return None
         is_small = len(body) <= READ_IN_LINE and not body.startswith(b"\x1f\x8b")
         if (
             sitemap := sitemaps.read(body) if is_small else await self._readers.run(sitemaps.read, body)
         ) is None:
-            return False
+            return None
         root = self._filter.scope.root_of(link.url, whole_site=True) if link.flags & SEED else link.root
         source = Link(
             link.url, link.depth, 0, None, link.seed, link.tag, root, SITEMAP | link.flags & PRIVATE
@@ -81,4 +82,4 @@ class SitemapLinks:
         if problems:
             self._counts["larbin/sitemap_problems"] += 1
             logger.warning("The sitemap %s could be read only in part: %s", link.url, "; ".join(problems))
-        return True
+        return Record(lacks="; ".join(problems)) if problems else Record()

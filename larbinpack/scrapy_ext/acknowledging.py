@@ -47,7 +47,7 @@ class Acknowledger:
     def skip(self, request: Request) -> None:
         """The engine will not get it."""
         if work := self._unstorable.downloaded(request):
-            work.part_done()
+            self._work_done(None, work)
         elif ticket := self._tickets.take(request):
             self._run.dispatcher.downloaded(ticket)
             self._run.politeness.release(ticket)
@@ -86,7 +86,10 @@ class Acknowledger:
         if isinstance(result, Failure) and result.value and not work.is_left:
             self._report(request, error := explain(result.value))
             # Workers could not hand over a host for which something is left.
+            work.failure = str(error)
             work.is_left = error.reason in NEVER_SENT and not self._run.store.shared
+        if isinstance(result, Response) and result.status >= 500:
+            work.failure = f"status {result.status}"
         work.successor = result if isinstance(result, Request) else None
         context = copy_context()
         context.run(current_ticket.set, None)
@@ -94,6 +97,8 @@ class Acknowledger:
         return context.run(self._pass_on, result, request).addCallback(self._work_done, work)
 
     def _work_done(self, result: Any, work: Work) -> Any:
+        if work.when_answered:
+            work.when_answered()
         work.successor = None
         if not work.is_left:
             work.part_done()

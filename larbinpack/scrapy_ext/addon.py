@@ -54,6 +54,7 @@ class Addon:
             _adopt_arguments(self._crawler.spider, settings)
             settings.setdict(defaults.FOR_THE_LARBIN_SPIDER, "addon")
             defaults.install_handler(settings)
+            defaults.read_all_proxy_variables(settings)
             defaults.skip_idle_work(settings, owns_logging=command is not None)
             defaults.name_feed_modes(settings)
             if settings.getbool("COOKIES_ENABLED"):

@@ -9,7 +9,7 @@ from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, default_settings
 from scrapy.utils.misc import load_object
 
 from larbinpack import __version__
-from larbinpack.scrapy_ext.settings import has_our_scheduler, sockets_allowed
+from larbinpack.scrapy_ext.settings import has_our_scheduler, has_proxy, sockets_allowed
 from larbinpack.scrapy_ext.watchers import HANDLER
 
 logger = logging.getLogger("larbinpack")
@@ -56,6 +56,8 @@ TWISTED_ONLY = (
     "DNS_RESOLVER",
     "TWISTED_DNS_RESOLVER",
 )
+STOCK_PROXY = "scrapy.downloadermiddlewares.httpproxy.HttpProxyMiddleware"
+PROXY = "larbinpack.scrapy_ext.proxy_variables.HttpProxyMiddleware"
 STOCK_ROBOTS = "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware"
 # Scrapy imports a component before it learns that it is switched off, and these are slow to import.
 SLOW_TO_IMPORT = [
@@ -95,6 +97,13 @@ def install_handler(settings: BaseSettings) -> None:
         logger.info("Keeping Scrapy's download handler, since %s is set", changed[0])
     else:
         _replace_stock(settings, "DOWNLOAD_HANDLERS", {"http": HANDLER, "https": HANDLER})
+
+
+def read_all_proxy_variables(settings: BaseSettings) -> None:
+    """Unless the project has done something of its own about Scrapy's middleware."""
+    name = "DOWNLOADER_MIDDLEWARES"
+    if has_proxy(settings) and not _listed(settings, name, STOCK_PROXY):
+        _merge(settings, name, {STOCK_PROXY: None, PROXY: settings[f"{name}_BASE"].get(STOCK_PROXY)})
 
 
 def name_feed_modes(settings: BaseSettings) -> None:

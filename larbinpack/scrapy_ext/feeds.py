@@ -21,6 +21,7 @@ from scrapy.utils.defer import ensure_awaitable
 
 from larbinpack.core.run import Run
 from larbinpack.errors import JobError
+from larbinpack.job.tickets import current_ticket
 from larbinpack.outputs.csv_columns import widen
 from larbinpack.outputs.feed_files import FeedFiles, Ledger
 from larbinpack.outputs.feed_spec import Feed, feeds_in, path_of
@@ -28,7 +29,9 @@ from larbinpack.outputs.lines import check_writable, sound_length, sync
 from larbinpack.policy.page import Page
 from larbinpack.scrapy_ext import hooks
 from larbinpack.scrapy_ext.project import project_of
+from larbinpack.stores.migration import unpickle
 from larbinpack.stores.tables import FEEDS, IDENTITY
+from larbinpack.urls.key import hash128, variant
 
 SPOOL = "feed-items.pickle"
 _EXPORTER = "scrapy.extensions.feedexport.FeedExporter"
@@ -53,10 +56,24 @@ def check_feeds(crawler: Crawler) -> None:
             raise JobError(
                 f"a killed worker would lose the feed {feed.name}: use a local .jsonl or .csv file"
             )
-        if _is_spooled(run, feed) and (spool.stat().st_size if spool.exists() else 0) < ledger.spooled:
-            raise JobError(f"{spool} is damaged: go on into a new .jsonl feed, not {feed.name}")
+        if _is_spooled(run, feed) and ledger.spooled:
+            _check_spool(spool, ledger.spooled, feed)
         if crawler.spider and (uri := _uri_of(feed, crawler.spider)) and feed.is_local:
             _check_file(run, ledger, feed, uri)
+
+
+def _check_spool(path: Path, length: int, feed: Feed) -> None:
+    """The feed is emptied before it is written anew, so it must be sure that it can be."""
+    try:
+        with path.open("rb") as spool:
+            while spool.tell() < length:
+                unpickle(spool)
+    except (ImportError, AttributeError) as error:
+        raise JobError(
+            f"the items in {path} no longer fit the project ({error}): go on into a new .jsonl feed"
+        ) from None
+    except Exception:
+        raise JobError(f"{path} is damaged: go on into a new .jsonl feed, not {feed.name}") from None
 
 
 def _check_file(run: Run, ledger: Ledger, feed: Feed, uri: str) -> None:
@@ -99,13 +116,19 @@ def _uri_of(feed: Feed, spider: Spider, batch_id: int = 1) -> str:
 
 
 class Feeds:
-    def __init__(self, crawler: Crawler) -> None:
+    def __init__(self, crawler: Crawler, start_round: int) -> None:
         """Take hold of the feed exporter, before it opens anything."""
         self._crawler, self._run = crawler, project_of(crawler).run
         run, self._supervisor = self._run, self._run.supervisor
         self._feeds, self._ledger = feeds_in(crawler.settings), _ledger_of(run)
         self._has_ledger = run.store.durable and not run.store.shared
         self._files = FeedFiles(self._ledger, resumed=run.is_resumed, was_killed=not run.had_finished)
+        self._start_round, self._unfinished = (
+            start_round,
+            {} if run.had_finished else dict(self._ledger.latest),
+        )
+        is_replaced = all(feed.mode == "overwrite" for feed in self._feeds.values())
+        self._writes_starts_once = self._has_ledger and is_replaced and not run.links
         self._unsynced: set[Path] = set()
         self._open: list[_Open] = []
         self._spool_path = Path(run.options.scrapy.jobdir, SPOOL)
@@ -146,6 +169,9 @@ class Feeds:
             if options["batch_item_count"]:
                 number = self._files.next_batch(feed, partial(_uri_of, feed, spider))
                 uri = _uri_of(feed, spider, number)
+        last_number, last_path = self._unfinished.get(feed.template, (0, ""))
+        if _is_spooled(run, feed) and feed.is_local and number == last_number and "%(" in feed.template:
+            uri = last_path  # under a name with the time in it, half a file would stay beside the whole one
         if run.store.durable and feed.is_local:
             options = options | self._files.take(feed, path_of(uri))
         elif run.is_resumed and feed.mode == "create":
@@ -164,8 +190,21 @@ class Feeds:
             run.store.set_values({FEEDS: self._ledger, IDENTITY: run.identity})
         return slot
 
+    def _was_written_before(self, item: Any) -> bool:
+        """A finished job asks for its start URLs again. With -O, their items must not pile up."""
+        ticket, queue = current_ticket.get(), self._run.queue
+        if not (ticket and ticket.target.subject.meta.get("is_start_request")):
+            return False
+        key = hash128(repr(sorted(ItemAdapter(item).items(), key=repr)).encode())
+        of_this_round = variant(key, self._start_round)
+        if queue.has_seen("", key) and not queue.has_seen("", of_this_round):
+            return True
+        for each in (key, of_this_round):
+            queue.mark_seen("", each)
+        return False
+
     async def _write(self, item: Any, spider: Spider) -> None:
-        if self._supervisor.failure:
+        if self._supervisor.failure or (self._writes_starts_once and self._was_written_before(item)):
             return
         try:
             if self._spool:
@@ -247,7 +286,7 @@ class Feeds:
             spool.truncate(end)
             spool.seek(0)
             while spool.tell() < end:
-                await self._export_whole(pickle.load(spool), spider)
+                await self._export_whole(unpickle(spool), spider)
             self._spool = spool
         except Exception as error:
             self._supervisor.fail(JobError(f"cannot write the feed anew from {self._spool_path}: {error}"))

@@ -197,7 +197,9 @@ class ScrapyProject:
         headers = dict(request.headers)
         if target.is_link:
             meta |= {LINK: download, "depth": target.subject.depth, "dont_cache": not request.accept}
-            if self.run.session.has_login:  # the cache would store it, and Scrapy's own jar would replace it
+            if (
+                self.run.session.has_secrets
+            ):  # the cache would store it, and Scrapy's own jar would replace it
                 meta |= {"dont_cache": True, "dont_merge_cookies": True}
             # An empty list keeps Scrapy from filling in the default.
             headers = {name: list[bytes]() for name in SECRET_HEADERS} | headers

@@ -25,6 +25,7 @@ from scrapy.http.request import NO_CALLBACK
 
 from larbinpack.errors import JobError
 from larbinpack.stores.base import Store
+from larbinpack.stores.migration import unpickle
 from larbinpack.urls.parse import without_credentials
 
 _IMMUTABLE = {str, int, float, bool, bytes, type(None)}
@@ -61,7 +62,7 @@ class Records:
             return self._in_ram[record]
         try:
             is_pickle = record[0] == ord("P") and not self._store.shared
-            fields = pickle.loads(record[1:]) if is_pickle else _from_json(orjson.loads(record[1:]))
+            fields = unpickle(record[1:]) if is_pickle else _from_json(orjson.loads(record[1:]))
             for name in ("callback", "errback"):
                 if name in fields:
                     fields[name] = getattr(self._spider, fields[name]) if fields[name] else NO_CALLBACK

@@ -25,12 +25,15 @@ from larbinpack.job.timing import now
 from larbinpack.scrapy_ext import collector, hooks
 from larbinpack.scrapy_ext.acknowledging import Acknowledger
 from larbinpack.scrapy_ext.dupefilter import BitTableDupeFilter
+from larbinpack.scrapy_ext.every_run import EveryRun
 from larbinpack.scrapy_ext.feeds import Feeds
+from larbinpack.scrapy_ext.media import forget_unacknowledged_files
 from larbinpack.scrapy_ext.middlewares import DENIED
 from larbinpack.scrapy_ext.project import project_of
-from larbinpack.scrapy_ext.spider_state import SpiderState
+from larbinpack.scrapy_ext.spider_state import LooseState, SpiderState
 from larbinpack.scrapy_ext.starts import StartKeys
 from larbinpack.scrapy_ext.unstorable import Unstorable, current_work
+from larbinpack.stores.base import Outage
 from larbinpack.urls.parse import host_of, split
 
 MOST_PRIORITY = 1 << 50
@@ -56,6 +59,7 @@ class FourQueueScheduler(BaseScheduler):
         self._seen_lately: set[str] = set()
         self._restarts: set[asyncio.Task[None]] = set()
         self._context = copy_context()
+        self._loose_state: LooseState | None = None
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -63,17 +67,26 @@ class FourQueueScheduler(BaseScheduler):
 
     def open(self, spider: Spider) -> Deferred[None] | None:
         crawler, run = self.crawler, self._run
-        self.spider, self._feeds = spider, Feeds(crawler)
+        self.spider, self._feeds = spider, Feeds(crawler, self._starts.round)
+        self._every_run = EveryRun(crawler, run, self._unstorable, self._project.slot_of, self._enqueue)
         self._acknowledger = Acknowledger(crawler, self._unstorable)
         if type(self).next_request is not FourQueueScheduler.next_request:
             self.next_request = partial(self._ask_subclass, self.next_request)  # type: ignore[method-assign]
         if run.store.durable and not run.store.shared:
             run.tables.before_commit.append(SpiderState(run, spider).save)
+        if run.store.durable and not run.links:
+            forget_unacknowledged_files(crawler, run)
+        if run.store.durable and not (run.links or run.store.shared):
+            self._loose_state = LooseState(run, spider)
+            run.tables.before_commit.append(self._loose_state.save)
         run.queue.on_reset += [self._seen_lately.clear, self._start_again]
         crawler.signals.connect(self._opened, signals.spider_opened)
         crawler.signals.connect(self._stay_open, signals.spider_idle)
         collector.slow_down()
-        run.begin()
+        try:
+            run.begin()
+        except (JobError, Outage) as error:
+            hooks.refuse_to_start(error)
         return self.df.open()
 
     def _opened(self) -> None:
@@ -96,6 +109,12 @@ class FourQueueScheduler(BaseScheduler):
 
     def enqueue_request(self, request: Request) -> bool:
         """Queue a request. False means that it was seen before, and the engine drops it."""
+        is_start = bool(request.meta.get("is_start_request")) and not (
+            current_ticket.get() or current_work.get()
+        )
+        return self._every_run.takes(request, is_start=is_start) or self._enqueue(request)
+
+    def _enqueue(self, request: Request) -> bool:
         run, ticket, home = self._run, current_ticket.get(), self._project.slot_of(request)
         cause = ticket or current_work.get()
         replaces = cause is not None and cause.successor is request
@@ -171,8 +190,10 @@ class FourQueueScheduler(BaseScheduler):
         return request
 
     def _next_stored(self) -> Request | None:
-        if (ticket := self._context.run(self._run.next_request)) is None:
+        if self._every_run.holds_queue or (ticket := self._context.run(self._run.next_request)) is None:
             return None
+        if self._loose_state:
+            self._loose_state.begin()
         self._counts[f"scheduler/dequeued/{'memory' if ticket.entry.record[:1] == b'R' else 'disk'}"] += 1
         request: Request = ticket.target.subject
         ticket.has_seen = self._has_seen if self._tests_seen else None

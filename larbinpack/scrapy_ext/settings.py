@@ -62,7 +62,7 @@ def has_own(settings: BaseSettings, components: str) -> bool:
 
 
 def has_proxy(settings: BaseSettings) -> bool:
-    return settings.getbool("HTTPPROXY_ENABLED") and bool(getproxies().keys() & {"http", "https"})
+    return settings.getbool("HTTPPROXY_ENABLED") and bool(getproxies().keys() & {"http", "https", "all"})
 
 
 def read_options(settings: BaseSettings, spider: Spider | None) -> Options:

@@ -66,7 +66,7 @@ class LarbinSpider(Spider):
 
     def _opened(self) -> None:
         run = project_of(self.crawler).run
-        run.history.on_failure.append(self._call_failure)
+        run.gaps.on_failure.append(self._call_failure)
         self.logger.info("Scope: %s", IN_WORDS[run.options.scope])
         try:
             self.init_output()

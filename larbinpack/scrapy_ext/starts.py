@@ -21,6 +21,7 @@ from larbinpack.stores.tables import START_ROUND
 from larbinpack.urls.key import variant
 
 LOOK_EVERY = 0.02
+START_IS_OVER = object()  # a signal
 _is_in_start: ContextVar[bool] = ContextVar("is_in_start", default=False)
 
 
@@ -43,24 +44,24 @@ class StartKeys:
     """
 
     def __init__(self, run: Run) -> None:
-        self._tables, self._round = run.tables, 0
+        self._tables, self.round = run.tables, 0
         if run.store.durable and not run.links:
             # An earlier release did not store the round, and then only the empty queue tells.
             stored = run.store.value(START_ROUND) or (0, run.is_resumed and not any(run.store.lengths()))
             last, has_finished = stored
-            self._round = last + 1 if has_finished else last
+            self.round = last + 1 if has_finished else last
         self.start_over()
 
     def start_over(self) -> None:
         self._met = BitTable("starts", {}, 100_000)
         self._repeats: Counter[int] = Counter()
-        self._tables.put_value(START_ROUND, (self._round, False))
+        self._tables.put_value(START_ROUND, (self.round, False))
 
     def finish(self) -> None:
-        self._tables.put_value(START_ROUND, (self._round, True))
+        self._tables.put_value(START_ROUND, (self.round, True))
 
     def next_key(self, key: int) -> int:
-        first = variant(key, f"start {self._round}" if self._round else "start")
+        first = variant(key, f"start {self.round}" if self.round else "start")
         if not self._met.add(first):
             self._repeats[key] += 1
             return variant(first, self._repeats[key])
@@ -106,6 +107,7 @@ class LazyStartMiddleware:
                 yield output
         finally:
             engine.needs_backout = original  # type: ignore[method-assign]
+            self._crawler.signals.send_catch_log(START_IS_OVER)
 
     def _has_plenty(self) -> bool:
         run, frontier = self._run, self._run.queue.frontier

@@ -32,6 +32,8 @@ class Work:
     open_parts: int = 1
     is_left: bool = False  # for the next run
     successor: Request | None = None  # its redirect or retry
+    failure: str | None = None
+    when_answered: Callable[[], None] | None = None  # once its callback or errback has ended
 
     def part_done(self) -> None:
         work: Work | None = self
@@ -69,8 +71,8 @@ class Unstorable:
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    def add(self, request: Request, slot: str, key: int | None, why: Exception) -> None:
-        if not self._has_warned:
+    def add(self, request: Request, slot: str, key: int | None, why: Exception | None = None) -> Work:
+        if why and not self._has_warned:
             self._has_warned = True
             logger.warning("Keeping such requests in RAM, and after a kill redoing what led to them: %s", why)
         if parent := self._producer():
@@ -82,6 +84,7 @@ class Unstorable:
             self._waiting.setdefault(slot, []), (-request.priority, next(self._order), request, work)
         )
         self._ready[slot] = None
+        return work
 
     def pop(self) -> Request | None:
         """Follow up with ``downloaded``."""

@@ -15,7 +15,7 @@ from larbinpack.frontier.shard import Changes, Entry, Offer, Queue, Saved
 from larbinpack.seen.table import Logs
 from larbinpack.stores.tables import JOB, Table, V, Value
 
-FORMAT = 2
+FORMAT = 3
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -35,7 +35,7 @@ class Batch:
 
     shards: dict[int, Changes] = field(default_factory=dict)
     mail: dict[int, list[Offer]] = field(default_factory=dict)  # for shards that others own
-    rows: dict[str, dict[str, bytes]] = field(default_factory=dict)  # by table and key
+    rows: dict[str, dict[str, bytes]] = field(default_factory=dict)  # by table and key; b"" deletes
     consumed: list[bytes] = field(default_factory=list)  # lines of input that are now queued
 
 
@@ -57,6 +57,8 @@ class Store(ABC):
     durable = True
     shared = False  # other processes write to it, so nothing in it may be unpickled
     place: str  # for messages; holds no password
+    version = FORMAT  # that it is stored in
+    is_stale = False  # its tables read as empty, for it will be cleared once nothing can refuse the run
 
     async def call(self, method: Callable[[*Args], T], *args: *Args) -> T:
         return method(*args)
@@ -67,6 +69,10 @@ class Store(ABC):
     def may_send(self, shard: int) -> bool:
         """Whether this process is sure to own the shard right now. Does not block."""
         return True
+
+    @abstractmethod
+    def set_format(self) -> None:
+        """Give it today's layout and number. ``migration.convert`` does the rest first."""
 
     @abstractmethod
     def load(self, shard: int) -> Saved:
@@ -132,12 +138,14 @@ class Store(ABC):
     def close(self) -> None: ...
 
     def row(self, table: Table[V], key: str) -> V | None:
-        (data,) = self.raw_values(table.name, [key])
+        (data,) = [None] if self.is_stale else self.raw_values(table.name, [key])
         row: V | None = orjson.loads(data) if data else None
         return row
 
     def rows(self, table: Table[V]) -> Iterator[tuple[str, V]]:
-        return ((key, orjson.loads(data)) for key, data in self.raw_rows(table.name))
+        return (
+            (key, orjson.loads(data)) for key, data in (() if self.is_stale else self.raw_rows(table.name))
+        )
 
     def value(self, value: Value[V]) -> V | None:
         row: V | None = self.row(JOB, value.key)
@@ -147,6 +155,7 @@ class Store(ABC):
         self.commit(Batch(rows={JOB.name: {value.key: orjson.dumps(row) for value, row in rows.items()}}))
 
     def check_format(self, version: int) -> None:
+        self.version = version
         if version > FORMAT:
             raise JobError(
                 f"{self.place} is in format {version}, and this larbinpack reads up to {FORMAT}: upgrade it"

@@ -68,7 +68,15 @@ SHARDS = 64  # unless the job was made with another number
 FEWEST_BUCKETS = 16  # tags over which to spread what belongs to no shard
 # These have a row for each URL. The others are often read whole, which must not cost more with more shards.
 LARGE_TABLES = {
-    table.name for table in (tables.HISTORY, tables.INHERITED, tables.LINKS, tables.SKETCHES, tables.BANDS)
+    table.name
+    for table in (
+        tables.HISTORY,
+        tables.SKIPPED_LINKS,
+        tables.INHERITED,
+        tables.LINKS,
+        tables.SKETCHES,
+        tables.BANDS,
+    )
 }
 MAIL_BYTES = 2 << 20  # read from one inbox at a time
 
@@ -89,26 +97,32 @@ class RedisStore(Store):
         self.place, self.run, self.write = self.client.place, self.client.run, self.client.write
         try:
             self.check_format((version := self.value(FORMAT_VERSION)) or FORMAT)
-            self.shards = self.value(SHARD_COUNT) or (SHARDS if version else shards or SHARDS)
+            stored = self.value(SHARD_COUNT) or (version and SHARDS)
+            self.shards = stored or shards or SHARDS
+            if stored:
+                self._check_shards()
         except Outage as error:
             raise JobError(str(error)) from None
 
     def connect(self) -> RedisClient:
         return RedisClient(self._settings, self.key("fleet"))
 
-    def prepare(self) -> None:
+    def set_format(self) -> None:
         """Make the job, unless another worker has."""
         self.client.check_fitness()
         bucket = self._bucket(JOB.name, key := SHARD_COUNT.key)
         _, stored = self.write([("HSETNX", bucket, key, self.shards), ("HGET", bucket, key)])
         self.shards = int(stored)
+        self._check_shards()
+        self._wanted_shards = self.shards  # even if Redis loses the job, and another worker makes it anew
+        self.set_values({FORMAT_VERSION: FORMAT})
+
+    def _check_shards(self) -> None:
         if self._wanted_shards not in (None, self.shards):
             raise JobError(
                 f"the job in {self.place} was made with {self.shards} shards, not {self._wanted_shards}:"
                 " remove LARBIN_SHARDS, or name a new LARBIN_JOB"
             )
-        self._wanted_shards = self.shards  # even if Redis loses the job, and another worker makes it anew
-        self.set_values({FORMAT_VERSION: FORMAT})
 
     def start_over(self) -> None:
         self.token = secrets.token_hex(8)
@@ -219,11 +233,12 @@ class RedisStore(Store):
         return self.key(f"notes{crc32(key.encode()) % self._buckets(table)}", table)
 
     def _noting(self, batch: Batch) -> list[Command]:
-        buckets: dict[str, list[str | bytes]] = {}
+        commands: dict[tuple[str, str], list[str | bytes]] = {}
         for table, rows in batch.rows.items():
             for key, value in rows.items():
-                buckets.setdefault(self._bucket(table, key), []).extend((key, value))
-        return [("HSET", bucket, *pairs) for bucket, pairs in buckets.items()]
+                command = "HSET" if value else "HDEL", self._bucket(table, key)
+                commands.setdefault(command, []).extend((key, value) if value else (key,))
+        return [(*command, *fields) for command, fields in commands.items()]
 
     def raw_values(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
         return self.run([("HGET", self._bucket(table, key), key) for key in keys])

@@ -98,7 +98,7 @@ class Roster:
             self._takes_from = (self._answered_at or 0.0) + LEASE
             store.client.forget_lost_writes()
         try:
-            store.prepare()
+            store.set_format()
         except Fenced as error:  # yet another loss
             raise Outage(str(error)) from None
         self._answered_at = None

@@ -18,10 +18,16 @@ from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import IN_RAM, Changes, Entry, Queue, Saved
 from larbinpack.seen.table import Logs
 from larbinpack.stores.base import FORMAT, Batch, Due, Head, Store, count_by_queue, pack_clock, unpack_clock
-from larbinpack.stores.migration import SQLITE_TO_FORMAT_2
 from larbinpack.stores.tables import SHARD_STATE
 
 FILE_NAME = "larbin.sqlite"
+# What format 1 lacks. Running it again changes nothing.
+ADDITIONS = f"""
+INSERT OR IGNORE INTO lengths VALUES (4, 0), (5, 0);
+CREATE TABLE IF NOT EXISTS revisits (key TEXT PRIMARY KEY, due REAL) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS revisits_by_due ON revisits (due);
+PRAGMA user_version = {FORMAT};
+"""
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE lanes (id INTEGER PRIMARY KEY, name TEXT UNIQUE, clock BLOB, wake REAL, aside INTEGER DEFAULT 0);
@@ -30,7 +36,7 @@ CREATE TABLE entries (
     lane INTEGER, rank INTEGER, id INTEGER, queue INTEGER, record BLOB, PRIMARY KEY (lane, rank, id)
 ) WITHOUT ROWID;
 CREATE TABLE lengths (queue INTEGER PRIMARY KEY, length INTEGER);
-INSERT INTO lengths VALUES (0, 0), (1, 0), (2, 0), (3, 0), (4, 0), (5, 0);
+INSERT INTO lengths VALUES (0, 0), (1, 0), (2, 0), (3, 0);
 CREATE TABLE logs (name TEXT, data BLOB);
 CREATE INDEX logs_by_name ON logs (name);
 CREATE TABLE notes (topic TEXT, key TEXT, value BLOB, PRIMARY KEY (topic, key)) WITHOUT ROWID;
@@ -38,7 +44,7 @@ CREATE TABLE places (budget TEXT, spender TEXT, PRIMARY KEY (budget, spender)) W
 CREATE TABLE budgets (budget TEXT PRIMARY KEY, spent INTEGER) WITHOUT ROWID;
 CREATE TABLE input (line BLOB);
 CREATE INDEX input_by_line ON input (line);
-PRAGMA user_version = {FORMAT};
+{ADDITIONS}
 COMMIT;
 """
 _ENTRIES = "SELECT rank, id, queue, record FROM entries WHERE lane = ? ORDER BY rank, id LIMIT ?"
@@ -136,8 +142,11 @@ class SqliteStore(Store):
             db.execute(f"PRAGMA synchronous = {'NORMAL' if self.durable else 'OFF'}")
             db.execute("PRAGMA wal_autocheckpoint = 8000")  # each commit rewrites much the same pages
             db.execute("PRAGMA cache_size = -16000")
-            if version == 1:
-                db.executescript(SQLITE_TO_FORMAT_2)
+
+    @_explained
+    def set_format(self) -> None:
+        if self.version < FORMAT:
+            self._db.executescript(f"BEGIN; {ADDITIONS} COMMIT;")
 
     @_explained
     def load(self, shard: int) -> Saved:
@@ -153,6 +162,8 @@ class SqliteStore(Store):
                 self._apply(changes)
             for table, rows in batch.rows.items():
                 db.executemany("REPLACE INTO notes VALUES (?, ?, ?)", [(table, *n) for n in rows.items()])
+                deleted = [(table, key) for key, row in rows.items() if not row]
+                db.executemany("DELETE FROM notes WHERE topic = ? AND key = ?", deleted)
             db.executemany(
                 "DELETE FROM input WHERE rowid = (SELECT rowid FROM input WHERE line = ?)",
                 [(line,) for line in batch.consumed],
@@ -286,7 +297,15 @@ class SqliteStore(Store):
 
     @_explained
     def clear(self) -> int:
-        tables = ("lanes", "entries", "logs", "notes", "places", "budgets")
+        tables = (
+            "lanes",
+            "entries",
+            "logs",
+            "notes",
+            "places",
+            "budgets",
+            *["revisits"] * (self.version >= 3),
+        )
         with self._db as db:
             db.execute("UPDATE lengths SET length = 0")
             return sum(db.execute(f"DELETE FROM {table}").rowcount for table in tables)

@@ -40,6 +40,28 @@ class Record(TypedDict, total=False):
     modified: str
     gone: bool
     is_queued: bool  # the failure may pass, and the link is in the failed queue
+    is_left: bool  # the trouble was not its own
+    lacks: str  # what is missing of a page or a sitemap that was read in part
+
+
+class Tally(TypedDict):
+    """One run's counts of what it left out, by reason. They are part of its row in STATUS."""
+
+    failures: dict[str, int]  # also those that are left
+    retried: dict[str, int]  # failures, of this run or an earlier one, that were queued again
+    left: dict[str, int]  # less those that were queued again
+    skipped: dict[str, int]
+    examples: dict[str, list[str]]
+
+
+class PrivatePage(TypedDict):
+    """A page as it looked with the login, to test later whether the session still holds."""
+
+    link: str
+    title: str
+    size: int
+    offers_logout: bool
+    needs_login: bool  # it is known to be refused without
 
 
 class Selection(TypedDict):
@@ -74,6 +96,9 @@ class SeedRow(TypedDict):
 JOB = Table[Any]("job")
 HISTORY = Table[Record]("urls")  # by each URL's canonical spelling
 CHECKS = Table[Record]("checks")  # the same for URLs that the audit only checked
+SKIPPED_LINKS = Table[Record]("skipped")  # and for links that a rule kept from being requested
+ANSWERED = Table[bool]("answered")  # the origins that have, at any time in this job
+TEST_PAGES = Table[PrivatePage]("test pages")  # by host
 INHERITED = Table[Record]("inherited")  # what an earlier job knew; it stands in for pages not reached
 ROBOTS = Table[StoredRobots]("robots")  # by origin
 SEED_ROWS = Table[SeedRow]("rows")  # by file and line
@@ -100,6 +125,8 @@ RULES = Value[dict[str, Any]]("rules")  # the settings that decide which links a
 READING = Value[dict[str, Any]]("reading")  # and those that decide what is written of a page
 CHANGED_RULES = Value[list[str]]("changed rules")  # in any run
 WIDENED_RULES = Value[list[str]]("widened rules")
+LISTS_SKIPPED = Value[bool]("lists skipped")  # whether every run has filled SKIPPED_LINKS
+MUST_RECONSIDER = Value[bool]("reconsider")  # a rule has come to allow more than when links were skipped
 HAS_FINISHED = Value[bool]("finished")  # whether the last run ran out of work
 HAS_HISTORY = Value[bool]("history")
 IS_AUDIT = Value[bool]("audit")
@@ -109,5 +136,8 @@ SEEDS = Value[list[tuple[str, str | None, str]]]("seeds")  # the first of them, 
 SEED_COUNT = Value[int]("seed_count")
 FEEDS = Value[Any]("feeds")
 START_ROUND = Value[tuple[int, bool]]("start_round")  # of a spider's start(), and whether it is finished
+ROUND_BEGAN = Value[float]("round began")
+HAS_EVERY_RUN = Value[bool]("every run")  # its start() has yielded a request that every run needs
+LOOSE_ATTRIBUTES = Value[list[str]]("loose attributes")  # that a spider changed, and a resumed one lacks
 SPIDER_STATE = Value[str]("spider.state")  # a pickle, in base64
 IS_PAUSED = Value[bool]("is paused")

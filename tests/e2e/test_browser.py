@@ -178,7 +178,7 @@ def test_an_ended_session_stops_the_crawl_and_loses_nothing(project, web, answer
     site = Members(web, project, 30)
     site.pages_left, site.ask_to_log_in = 9, answer
     arguments = {"seeds": web.url(), "cookies": "cookies.txt", "JOBDIR": "job"}
-    assert "the session has ended" in project.crawl(**arguments).wait(code=1).log
+    assert "the session has ended" in project.crawl(**arguments).wait(code=3).log
     site.pages_left = 1000
     site.log_in("secret4")
     project.crawl(**arguments).wait()

@@ -53,7 +53,7 @@ def test_why_tells_every_fate(project, web, job):
     web["site/docs/a?utm_source=x"] = web["site/docs/copy"] = page("a")
     web["site/docs/old"], web["site/docs/new"] = moved("new", 301), page("new")
     web["busy/"] = Reply(status=429, headers={"Retry-After": 5000})
-    project.crawl(seeds=f"{web.url(host='start')},{web.url(host='busy')}", deny="no-", **job).wait()
+    project.crawl(seeds=f"{web.url(host='start')},{web.url(host='busy')}", deny="no-", **job).wait(code=3)
     larbin(project, "add", web.url("/later", "new"), **job)
     expected = {
         web.url("/docs/a#top"): f"fetched: status 200\n  found on {web.url('/docs/')}, at depth 1",
@@ -81,7 +81,7 @@ def test_why_tells_every_fate(project, web, job):
     [
         ({"LARBIN_HISTORY": False, "LARBIN_SEEN": "classic"}, {"/1": "seen: .*LARBIN_HISTORY off"}),
         ({"max_pages": 1}, {"/1": "held: over_budget: max_pages is 1"}),
-        ({"DEPTH_LIMIT": 1, "scope": "web"}, {"/3": "not found: .*depth limit of 1"}),
+        ({"DEPTH_LIMIT": 1, "scope": "web"}, {"/3": "skipped: too_deep: .*raise the depth limit"}),
         ({"scope": "seeds"}, {"/1": "skipped: out_of_scope: .*seeds alone"}),
     ],
 )

@@ -20,7 +20,7 @@ from larbinpack.monitor.status import is_marked_live
 from larbinpack.options import ARGUMENTS
 from tests.support.project import ENVIRONMENT, ROOT, wait_until
 from tests.support.servers import require
-from tests.support.web import page
+from tests.support.web import Reply, page
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +46,7 @@ def test_pages_failures_and_the_log(web, caplog):
     assert [(each.url, each.status, each.referrer) for each in failures] == [
         (web.url("/missing"), 404, web.url())
     ]
-    assert caplog.messages[-1].startswith("The crawl is complete.")
+    assert caplog.messages[-1].startswith("The crawl is complete, but for 1 URL")
 
 
 def test_what_goes_wrong_is_raised(web):
@@ -200,3 +200,14 @@ def test_a_type_checker_knows_the_functions(tmp_path):
 
 def test_every_argument_is_typed():
     assert {"seeds", *Arguments.__annotations__} == {*ARGUMENTS, "job", "delay", "depth", "settings"}
+
+
+def test_urls_that_are_left_raise_after_the_last_page_and_the_summary_is_data(web):
+    web["/"] = page("Home", "/missing", "/later")
+    web["/later"] = Reply(status=429, headers={"Retry-After": 3600})
+    pages, summaries = [], []
+    with pytest.raises(larbinpack.JobError, match="not complete: 1 URL left") as raised:
+        pages.extend(larbinpack.crawl(web.url(), delay=0, max_pages=9, on_summary=summaries.append))
+    (summary,) = summaries
+    assert len(pages) == summary.pages == 1 and raised.value.summary == summary and not summary.is_complete
+    assert summary.failed == {"http_error": 1} and sum(summary.left.values()) == 1

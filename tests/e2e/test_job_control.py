@@ -107,7 +107,7 @@ def test_a_denial_holds_at_once_and_lasts_until_it_is_undone(project, web, job):
     larbin(project, "resume", **job)
     wait_until(lambda: others[-1] in web.asked())
     run.process.send_signal(signal.SIGINT)
-    run.wait()
+    run.wait(code=None)  # a denied link may still be waiting for its turn
 
     assert "The crawl is complete" in project.crawl(**job).wait().log
     assert web.asked() == before + others

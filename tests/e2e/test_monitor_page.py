@@ -205,8 +205,52 @@ def test_a_failing_crawl_is_mended_on_a_phone_with_the_keyboard(project, web, br
     browser.press("//busy(" + ENTER)
     browser.shows("#deny output", "not a regular expression")
     browser.press("1)" + ENTER)
+    browser.shows("#deny output", "matches 3 of 12 queued URLs, and a seed")
+    browser.press(ENTER)
     browser.shows("#deny output", "Dropped 3 queued URLs")
     browser.narrow_to(0)
+
+
+def test_errors_behind_a_long_queue_show_at_once_and_a_denial_can_be_undone(project, web, browser):
+    paths = [f"/sick/{n}" for n in range(400)]
+    web["/"], web["/robots.txt"] = page("Home", *paths), "User-agent: *\nDisallow: /private"
+    web.otherwise = Reply(status=500)
+    server = Server.of(project, seeds=web.url(), DOWNLOAD_DELAY=0.2, JOBDIR="job")
+    browser.call("/url", {"url": server.url})
+    browser.shows("#tries", "status 500")
+    assert browser.run("return document.querySelector('#state').className") != "good"
+    browser.shows("#recent", "it will be tried again")
+    browser.shows("#state", "mostly failing")
+    browser.act("#why-url", "value", text=web.url(paths[0]) + ENTER)
+    browser.shows("#why output", "its last try failed: http_error: status 500")
+    browser.act("#add-url", "value", text=web.url("/private") + ENTER)
+    browser.shows("#add output", "It will not be fetched")
+
+    browser.act("#deny-pattern", "value", text="/" + ENTER)
+    browser.shows("#deny output", "Press Deny again")
+    assert not server.status()["denied"]
+    browser.press(ENTER)
+    browser.shows("#denied", "Undo")
+    server.status(lambda status: status["queues"]["held"] >= 399)
+    web.otherwise, asked = (lambda hit: page(hit.path)), len(web.hits)
+    browser.act("#denied button", "click")
+    wait_until(lambda: len(web.hits) > asked + 2 and browser.run("return denied.hidden"))
+
+
+def test_a_host_that_answers_only_429_stays_among_the_blocked(project, web, browser):
+    web["/"] = Reply(status=429, headers={"Retry-After": 2})
+    server = Server.of(project, seeds=web.url())
+    browser.call("/url", {"url": server.url})
+    browser.shows("#blocked", "it asked for a pause")
+    assert browser.run("return document.querySelector('#state').className") != "good"
+    browser.shows("#blocked", "given up for now: http_error 429")
+    assert re.search(r"in \d+s", browser.text("#blocked")) and browser.text("#state") == "stalled"
+    browser.act("#find input", "value", text=f"site.localhost:{web.port}" + ENTER)
+    browser.shows("#found", "site.localhost")
+    server.run.process.send_signal(signal.SIGINT)
+    browser.shows("#state", "ended")
+    browser.act("summary", "click")
+    browser.shows("details table", web.url())
 
 
 @pytest.mark.slow
@@ -221,7 +265,7 @@ def test_the_page_follows_a_job_across_a_restart_to_its_end(project, web, browse
     browser.shows("#state", "paused")
     server.run.process.send_signal(signal.SIGINT)
     browser.shows("#state", "ended")
-    server.run.wait()
+    server.run.wait(code=3)
     asked, second = web.asked(), project.crawl(**job)
     browser.shows("#state", "paused")
     assert web.asked() == asked and f"Pages\n{len(project.items())}" in browser.text("#tiles")

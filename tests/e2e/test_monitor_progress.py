@@ -100,8 +100,8 @@ def test_a_log_gets_plain_lines_and_ends_with_the_summary(project, web):
     run = project.crawl(seeds=rough_site(web), out="%(name)s.jsonl", LARBIN_MAX_WAIT=300, **settings)
     wait_until(lambda: re.search(r"Progress: .*3 pages, [\d.]+/s, 1 queued, 1 host, 1 error\n", run.log))
     run.process.send_signal(signal.SIGINT)
-    rows = dict(re.split("  +", line.strip()) for line in run.wait().log.splitlines()[-6:])
-    assert rows.pop("Pages").startswith("3 (") and rows.pop("Left").startswith("1 (1 disk")
+    rows = dict(re.split("  +", line.strip()) for line in run.wait(code=3).log.splitlines()[-6:])
+    assert rows.pop("Pages").startswith("3 (") and rows.pop("Left").startswith("1 (1 queued")
     assert rows == {
         "Duplicates": "1",
         "Failures": "1 (1 http_error)",

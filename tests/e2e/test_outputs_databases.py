@@ -5,6 +5,7 @@ import ssl
 import subprocess
 import threading
 from base64 import b64encode
+from itertools import cycle
 
 import pytest
 import trustme
@@ -135,8 +136,11 @@ def test_one_refused_item_does_not_take_its_batch_along(project, web, mongo, ope
 
 def test_the_first_page_does_not_decide_what_an_index_accepts(project, web, opensearch, name):
     web["/"] = Reply(page("2020-05-01", *(f"/{n}" for n in range(8))), headers={"X": "1", "X.y": "2"})
-    web.otherwise = lambda hit: page(hit.path, text="x" * 900_000)  # so a batch is too large for one request
-    project.crawl(seeds=web.url(), fields="title,html,headers", **opensearch.settings(name)).wait()
+    authors = cycle(['"Ann"', '{"name": "Ann"}'])
+    head = '<script type="application/ld+json">{"author": %s}</script>'
+    # So long that a batch is too large for one request.
+    web.otherwise = lambda hit: page(hit.path, head=head % next(authors), text="x" * 900_000)
+    project.crawl(seeds=web.url(), fields="title,html,headers,jsonld", **opensearch.settings(name)).wait()
     assert len(opensearch.documents(name)) == 9
 
 

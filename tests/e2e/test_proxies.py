@@ -5,6 +5,7 @@ from base64 import b64encode
 import pytest
 
 from tests.support.proxies import SITE, Proxies
+from tests.support.web import page
 
 SPIDER = """
     import scrapy
@@ -68,3 +69,11 @@ def test_a_pause_asked_of_the_only_proxy_is_the_sites(project, proxies):
     rotate(project, proxies.urls[:1])
     log = project.crawl("proxied", JOBDIR="job").wait(None).log
     assert proxies.asked(0) == ["/robots.txt", "/"] and "it asked for a pause" in log
+
+
+def test_all_proxy_and_ranges_in_no_proxy(project, web):
+    variables = {"ALL_PROXY": f"127.0.0.1:{web.port}", "no_proxy": "example.test, 127.0.0.0/8"}
+    project.configure(f"import os\nos.environ.update({variables})")
+    web.otherwise = lambda hit: page(hit.path)
+    project.crawl(seeds=f"http://site.test/far,http://127.0.0.1:{web.port}/near").wait()
+    assert {"http://site.test/far", "/near"} <= set(web.asked())

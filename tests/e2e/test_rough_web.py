@@ -89,9 +89,9 @@ def test_hosts_that_are_set_aside_end_the_crawl_and_are_taken_up_on_resume(proje
     web["sick/"] = page("Sick", *paths)
     web.otherwise = lambda hit: Reply(status=503 if hit.path in paths else 404)
     values = {"seeds": seeds(web, "site", "hour", "later", "sick"), "LARBIN_SITEMAPS": False, **FAILURES}
-    log = project.crawl(JOBDIR="job", **values).wait().log
+    log = project.crawl(JOBDIR="job", **values).wait(code=3).log
     for words in (
-        "WARNING: The crawl is not complete: 41 URLs left on hosts that were set aside, and 1 URL failed",
+        "WARNING: The crawl is not complete: 42 URLs left on hosts that were set aside",
         "hour.localhost: it asked for a Crawl-delay",
         "later.localhost: it asked for a pause",
         "sick.localhost: it has been failing for 3 s (http_error: status 503)",
@@ -99,13 +99,13 @@ def test_hosts_that_are_set_aside_end_the_crawl_and_are_taken_up_on_resume(proje
         assert words in log
     assert list(reasons(project).values()) == ["http_error"]
 
-    log = project.crawl(out="unstored.jsonl", **values).wait().log
+    log = project.crawl(out="unstored.jsonl", **values).wait(code=3).log
     assert [failure["reason"] for failure in project.items("failed.jsonl")].count("set_aside") == 41
-    assert "not complete: 42 URLs failed for reasons that may pass. With -s JOBDIR" in log
+    assert "not complete: 42 URLs left after trouble that may pass. With -s JOBDIR" in log
 
     web.hits.clear()
     web.otherwise = lambda hit: page(hit.path)
-    assert "not complete: 2 URLs left" in project.crawl(JOBDIR="job", **values).wait().log
+    assert "not complete: 2 URLs left" in project.crawl(JOBDIR="job", **values).wait(code=3).log
     assert len(project.items()) == 44 and {hit.host for hit in web.hits} == {"sick"}
 
 

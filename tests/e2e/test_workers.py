@@ -74,7 +74,8 @@ def test_workers_join_leave_and_end_together(project, web, redis_server, spider)
     wait_until(lambda: "this one's share" in workers[2].log)
     has_joined.set()
     workers[0].process.send_signal(signal.SIGINT)
-    for worker in workers:
+    workers[0].wait(code=None)
+    for worker in workers[1:]:
         worker.wait()
     check(project, web, urls)
     assert len(web.asked()) == len(urls) and project.items("w2.jsonl")

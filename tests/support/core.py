@@ -28,7 +28,7 @@ class Crawl:
 
     key_of_url, watches_downloads, reads_robots, reads_html = None, False, False, True
 
-    def __init__(self, seeds, *, jobdir="", timeout=5, **settings):
+    def __init__(self, seeds, *, jobdir="", timeout=5, stop_after=None, **settings):
         theirs = {name: settings.pop(name) for name in list(settings) if name in SCRAPYS}
         ours = {f"LARBIN_{name.upper()}": value for name, value in settings.items()}
         defaults = {
@@ -39,7 +39,8 @@ class Crawl:
         }
         self.options = Options.from_settings(defaults | ours, ScrapyOptions(jobdir=str(jobdir), **theirs))
         self.pages, self.failures, self.stats, self.reason = [], [], Stats(), None
-        self._timeout, self._is_held = timeout, False
+        self._timeout, self._is_held, self._stop_after = timeout, False, stop_after
+        self.on_page = lambda page: None
 
     def __call__(self):
         with ThreadPoolExecutor() as thread:  # the main one runs Twisted's loop
@@ -55,7 +56,7 @@ class Crawl:
         store = SqliteStore.for_crawl(self.options.scrapy.jobdir)
         client = Client(ClientSettings(timeout=self._timeout), resolver)
         self.run = run = Run(self.options, self, Supervisor(self, self.stats), store, resolver, client)
-        run.history.on_failure.append(self.failures.append)
+        run.gaps.on_failure.append(self.failures.append)
         run.begin()
         await run.queue_seeds()
         while self._is_held or not self.reason:
@@ -97,3 +98,6 @@ class Crawl:
 
     async def deliver(self, ticket, page):
         self.pages.append(page)
+        self.on_page(page)
+        if len(self.pages) == self._stop_after:
+            self.stop("shutdown")

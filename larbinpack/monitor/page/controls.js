@@ -1,10 +1,12 @@
 // What the operator can open, ask and do. None of it is redrawn under the keyboard's focus.
 
-import { $, BLOCKED, count, counted, nextTry, ranked, table, write } from "./draw.js";
+import { $, BLOCKED, count, counted, element, nextTry, ranked, table, write } from "./draw.js";
 import { explain, get, post } from "./server.js";
 
 const [FIRST_LISTED, MOST_LISTED] = [20, 5000];
-const AFTER_THE_END = "The crawl has ended. For a job, use larbinpack export --state failed, and larbinpack retry.";
+const command = (words) => `larbinpack ${words} ${latest.job_arguments}`;
+const forAll = (reason) => (latest.job_arguments ? ` For all, use: ${command(`export --state failed --reason ${reason}`)}` : "");
+const afterTheEnd = () => `The crawl has ended.${latest.job_arguments ? ` To queue its failures again, use: ${command("retry")}` : ""}`;
 const reasons = new Map();
 let latest;
 
@@ -29,7 +31,7 @@ async function tell(output, work) {
     Object.assign(output, { value: await work(), className: "" });
   } catch (error) {
     const isOver = latest.state === "ended";
-    Object.assign(output, { className: "bad", value: isOver ? AFTER_THE_END : explain(error) });
+    Object.assign(output, { className: "bad", value: isOver ? afterTheEnd() : explain(error) });
   }
 }
 
@@ -44,16 +46,19 @@ function addReason(reason) {
   const details = $("failure").content.firstElementChild.cloneNode(true);
   const [form, output, more] = ["form", "output", ".more"].map((part) => details.querySelector(part));
   let limit;
-  const list = () => tell(output, async () => {
-    const { urls, has_more } = await get("failures", { reason, limit });
+  const load = async () => {
+    const isOver = latest.state === "ended";
+    const { urls, has_more } = isOver ? { urls: latest.latest_failures[reason] ?? [] } : await get("failures", { reason, limit });
     table(details.querySelector("table"),
       { URL: "long", Status: "named", "Linked from": "long named", Detail: "long detail" },
       urls.map((row) => [row.url, row.status, row.referrer ?? (row.seed && "a seed"),
         row.detail === `status ${row.status}` ? "" : row.detail]));
     more.hidden = !has_more || limit === MOST_LISTED;
     if (more.hidden && document.activeElement === more) details.querySelector("summary").focus();
-    return has_more ? `The first ${count(limit)}. For all, use: larbinpack export --state failed` : "";
-  });
+    if (isOver && urls.length < latest.failures[reason]) return `The crawl has ended, and these are its latest.${forAll(reason)}`;
+    return has_more ? `The first ${count(limit)}.${forAll(reason)}` : "";
+  };
+  const list = () => tell(output, load);
   details.ontoggle = () => {
     limit = FIRST_LISTED;
     if (details.open) list();
@@ -62,7 +67,11 @@ function addReason(reason) {
     limit = Math.min(10 * limit, MOST_LISTED);
     busy(more, list);
   };
-  onSubmit(form, async () => `Queued ${counted((await post("retry", { reason })).queued, "URL")} again.`);
+  onSubmit(form, async () => {
+    const { queued } = await post("retry", { reason });
+    await load();
+    return queued ? `Queued ${counted(queued, "URL")} again.` : "There is none to queue.";
+  });
   form.querySelector("button").hidden = !latest.takes_urls;
   details.dataset.reason = details.querySelector(".reason").textContent = reason;
   details.querySelector(".meaning").textContent = latest.meanings[reason] ?? "";
@@ -70,8 +79,26 @@ function addReason(reason) {
   $("failures").append(details);
 }
 
+let deniedShown = "[]";
+
+function showDenials(patterns) {
+  if (JSON.stringify(patterns) === deniedShown) return;
+  deniedShown = JSON.stringify(patterns);
+  $("denied").hidden = !patterns.length;
+  table($("denied"), { Denied: "long", "": "" }, patterns.map((pattern) => {
+    const button = element("button", "", "Undo");
+    button.onclick = () => busy(button, () => tell($("deny").querySelector("output"), async () => {
+      await post("deny", { pattern, undo: true });
+      $("deny-pattern").focus();
+      return `${pattern} is no longer denied, and what it dropped is queued again.`;
+    }));
+    return [pattern, button];
+  }));
+}
+
 export function showControls(status) {
   latest = status;
+  showDenials(status.denied);
   for (const [reason] of ranked(status.failures)) if (!reasons.has(reason)) addReason(reason);
   for (const [reason, details] of reasons) {
     write(details.querySelector(".count"), count(status.failures[reason] ?? 0));
@@ -93,12 +120,24 @@ onSubmit($("why"), async ({ url }) => {
 
 onSubmit($("add"), async ({ url, tag, first, force }) => {
   const input = { url: url.value.trim(), tag: tag.value || null, priority: +first.checked, force: force.checked };
-  return (await post("urls", input)).queued ? "Queued." : "It has been seen already.";
+  const { queued, why } = await post("urls", input);
+  return why ? `It will not be fetched: ${why}` : queued ? "Queued." : "It has been seen already.";
 });
 
-onSubmit($("deny"), async ({ pattern }) => {
-  const { dropped } = await post("deny", { pattern: pattern.value.trim() });
-  return `Dropped ${counted(dropped, "queued URL")}. To lift this, use: larbinpack deny --undo`;
+let doubted; // the pattern that a second press confirms
+
+onSubmit($("deny"), async (fields) => {
+  const pattern = fields.pattern.value.trim();
+  if (pattern !== doubted) {
+    const { matching, queued, matches_seed } = await get("deny", { pattern });
+    if (matches_seed || (matching && matching >= 0.9 * queued)) {
+      doubted = pattern;
+      const what = `${count(matching)} of ${counted(queued, "queued URL")}${matches_seed ? ", and a seed" : ""}`;
+      return `This matches ${what}, so the crawl may end. Press Deny again to go ahead.`;
+    }
+  }
+  doubted = undefined;
+  return `Dropped ${counted((await post("deny", { pattern })).dropped, "queued URL")}.`;
 });
 
 function showFound(isShown) {

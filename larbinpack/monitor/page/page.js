@@ -2,12 +2,13 @@
 
 import { showControls } from "./controls.js";
 import {
-  $, BLOCKED, bars, count, duration, element, liveTable, nextTry, ranked, rate, size, sum, write,
+  $, BLOCKED, bars, count, counted, duration, element, liveTable, nextTry, ranked, rate, size, sum, write,
 } from "./draw.js";
 import { Refusal, ask, token } from "./server.js";
 
 const SILENCE = 3; // seconds; the server has news every second
 const SPANS = { second: "2 minutes ago", minute: "2 hours ago", hour: "5 days ago" };
+const SECONDS = { second: 1, minute: 60, hour: 3600 };
 const TONES = { running: "good", stalled: "bad", failing: "bad", lost: "bad" };
 let latest, heardAt, refusal;
 
@@ -20,12 +21,14 @@ function judge(silence) {
   if (refusal) return ["bad", refusal.status === 401 ? "a token is needed" : refusal.message, ""];
   if (!latest) return ["", "connecting", ""];
   if (latest.state === "ended") {
+    if (latest.is_at_limit) return ["", "stopped at its limit", latest.verdict];
     if (!latest.is_complete) return ["bad", "ended, not complete", latest.verdict];
     return isFailing(latest) ? ["bad", "finished, mostly failing", ""] : ["good", "finished", latest.verdict];
   }
   if (silence > SILENCE) {
     return ["bad", "stalled: no answer", "The crawl has frozen, was killed or is out of reach. These figures are old."];
   }
+  if (latest.state === "running" && latest.detail) return ["", "running, with errors", latest.detail];
   return [TONES[latest.state] ?? "", word(latest.state), latest.detail];
 }
 
@@ -54,13 +57,16 @@ function chart(name, format) {
   $(`${name}-chart`).setAttribute("viewBox", `0 0 ${values.length} 100`);
   $(`${name}-chart`).firstElementChild.setAttribute("d", columns.join(""));
   write($(`${name}-peak`), `peak ${format(peak)} per ${step}`);
-  for (const label of document.querySelectorAll(".span")) write(label, SPANS[step]);
+  const age = latest.now - latest.run_started;
+  const isRestarted = latest.run_started > latest.started && age < values.length * SECONDS[step];
+  const start = isRestarted ? `${SPANS[step]}; only this run is shown, which began ${duration(age)} ago` : SPANS[step];
+  for (const label of document.querySelectorAll(".span")) write(label, start);
 }
 
 function showTiles(s) {
   const tiles = [
     ["Pages", count(s.pages), s.items === s.pages ? `${size(s.bytes)} in all runs` : `${count(s.items)} items`],
-    ["Failures", count(sum(s.failures)), `and ${count(s.duplicates)} duplicates`, isFailing(s) ? "bad" : ""],
+    ["Failures", count(sum(s.failures)), `and ${counted(s.duplicates, "duplicate")}`, isFailing(s) ? "bad" : ""],
     ["Queued", count(queued(s)), `${count(s.queues.failed ?? 0)} to retry, ${count(s.queues.held ?? 0)} held`],
     ["Pages per second", s.state === "ended" ? "0" : rate(s.rate), "over 10 seconds"],
     ["Hosts", count(s.hosts), `${count(s.blocked_hosts)} blocked`],
@@ -84,7 +90,13 @@ function showFigures(s) {
   chart("pages", count);
   chart("bytes", size);
   bars("queues", Object.entries(s.queues).map(explained));
-  bars("skipped", ranked(s.skipped).map(explained));
+  bars("skipped", ranked(s.skipped).map(([name, n]) => {
+    const [label] = explained([name, n]);
+    label.title = `To have them fetched, ${s.undoing[name]}`;
+    return [label, n];
+  }));
+  bars("tries", ranked(s.failed_tries));
+  $("tries").parentElement.hidden = !sum(s.failed_tries);
   bars("tables", Object.entries(s.tables).map(([name, { keys, fill }]) =>
     [name, fill, `${count(keys)} · ${(100 * fill).toFixed(1)}% full`]), 1);
   bars("sizes", counts.map((n, i) => [i < bounds.length ? `to ${size(bounds[i])}` : "larger", n]));

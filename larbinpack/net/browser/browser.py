@@ -54,18 +54,27 @@ class Browser:
         self._cache = Cache()
         self._free_tabs = asyncio.Semaphore(settings.tabs)
         self._idle: list[Tab] = []
+        self._open_tabs = 0
 
     async def render(
-        self, fetched: Fetched, fetch: Fetch, reach: Reach, cookies: dict[str, str] | None = None
+        self,
+        fetched: Fetched,
+        fetch: Fetch,
+        reach: Reach,
+        cookies: dict[str, str] | None = None,
+        owner: str = "",
     ) -> Rendered:
         """``fetch`` gets each request of the page, with ``reach``. Its scripts can read ``cookies``.
+
+        A tab keeps cookies and storage, so it only ever shows the pages of one ``owner``.
 
         Raises FetchError if the page hangs, crashes, or lacks something that a second try may bring.
         """
         from larbinpack.net.browser.tab import TabError  # Playwright takes long to import
 
         async with self._free_tabs:
-            tab = await self._take_tab()
+            tab = await self._take_tab(owner)
+            tab.owner = owner
             traffic = Traffic(fetched.url, fetch, self._cache, tab.hold)
             is_sound = False
             try:
@@ -82,13 +91,18 @@ class Browser:
                 await self._give_back(tab, is_sound)
 
     async def close(self) -> None:
+        self._open_tabs -= len(self._idle)
         self._idle.clear()
         await self._chromium.stop()
 
-    async def _take_tab(self) -> Tab:
-        while self._idle:
-            if (tab := self._idle.pop()).is_alive:
+    async def _take_tab(self, owner: str) -> Tab:
+        while fitting := [tab for tab in self._idle if tab.owner == owner]:
+            self._idle.remove(tab := fitting[-1])
+            if tab.is_alive:
                 return tab
+            await self._give_back(tab, is_sound=False)
+        if self._idle and self._open_tabs >= self._settings.tabs:
+            tab = self._idle.pop(0)
             await self._give_back(tab, is_sound=False)
         try:
             return await self._open_tab()
@@ -102,7 +116,9 @@ class Browser:
         from larbinpack.net.browser.tab import Tab
 
         browser = await self._chromium.running()
-        return await asyncio.wait_for(Tab.open(browser, self._settings.user_agent), SECONDS_TO_OPEN)
+        tab = await asyncio.wait_for(Tab.open(browser, self._settings.user_agent), SECONDS_TO_OPEN)
+        self._open_tabs += 1
+        return tab
 
     async def _give_back(self, tab: Tab, is_sound: bool) -> None:
         if is_sound and tab.pages_shown < PAGES_PER_TAB:
@@ -110,6 +126,7 @@ class Browser:
                 await asyncio.wait_for(tab.clear(), SECONDS_TO_CLEAR)
                 self._idle.append(tab)
                 return
+        self._open_tabs -= 1
         with suppress(Exception):
             await asyncio.wait_for(tab.close(), SECONDS_TO_CLEAR)
 

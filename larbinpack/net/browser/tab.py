@@ -43,7 +43,7 @@ class _Shown:
 
 class Tab:
     def __init__(self, page: Page, session: CDPSession, frame_id: str) -> None:
-        self.pages_shown = 0
+        self.pages_shown, self.owner = 0, ""
         self.moved_to: str | None = None  # where the page tried to send its reader
         self._page, self._session, self._frame_id = page, session, frame_id
         self._shown: _Shown | None = None

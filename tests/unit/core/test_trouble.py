@@ -50,13 +50,13 @@ def test_a_url_has_its_last_try_when_all_else_is_done_and_more_in_the_next_run(w
         (web.url("/missing"), 404),
         (web.url("/broken"), 500),
     ]
-    assert "not complete: 1 URL failed" in crawl.run.verdict.headline
+    assert crawl.run.summary.headline == "The crawl is complete, but for 2 URLs that failed."
 
     web.hits.clear()
     web["/broken"] = page("Mended")
     again = Crawl(seeds, jobdir=tmp_path)()
     assert (
-        web.asked() == ["/broken"] and again.pages[0].referrer == web.url() and again.run.verdict.is_complete
+        web.asked() == ["/broken"] and again.pages[0].referrer == web.url() and again.run.summary.is_complete
     )
 
 
@@ -124,7 +124,7 @@ def test_our_own_outage_is_waited_out(network, caplog):
 def test_an_outage_that_lasts_ends_the_crawl_as_incomplete(network, tmp_path):
     seeds, outage = chains_on(network, 12), cut_off(network, 7)
     first = Crawl(seeds, jobdir=tmp_path, max_wait=2)()
-    assert first.reason == "network_down" and not first.failures and not first.run.verdict.is_complete
+    assert first.reason == "network_down" and not first.failures and not first.run.summary.is_complete
     outage.join()
     assert len({*first.urls, *Crawl(seeds, jobdir=tmp_path)().urls}) == 96
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -122,3 +123,12 @@ def test_pdfs(readers):
         with pytest.raises(FetchError, match=why) as caught:
             read(body)
         assert caught.value.reason is Reason.BAD_DOCUMENT
+
+
+@pytest.mark.parametrize(
+    ("number", "reason"), [(signal.SIGTERM, "early_stop"), (signal.SIGSEGV, "too_costly")]
+)
+def test_a_reader_that_is_killed_from_outside_fails_no_page_for_good(number, reason):
+    with closing(Readers(1)) as readers, ThreadPoolExecutor() as thread, pytest.raises(FetchError) as raised:
+        thread.submit(asyncio.run, readers.run(signal.raise_signal, number)).result()
+    assert (raised.value.reason, raised.value.is_left) == (reason, number == signal.SIGTERM)

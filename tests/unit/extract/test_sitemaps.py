@@ -92,3 +92,16 @@ def test_any_bytes_give_a_result(body):
     found = read(body)
     assert found or not is_sitemap(body)
     assert not found or all(url.encode() for url in found.pages + found.sitemaps)
+
+
+def test_atom_links_go_by_xml_base_and_not_by_an_entrys_source():
+    feed = b"""<feed xml:base="https://a.test/posts/"><entry><source><link href="/blog"/></source>
+    <link href="a"/></entry><entry xml:base="old/"><link href="b"/></entry></feed>"""
+    assert sitemaps.read(feed).pages == ["https://a.test/posts/a", "https://a.test/posts/old/b"]
+
+
+def test_a_sitemap_among_the_pages_is_a_sitemap():
+    found = sitemaps.read(
+        b"<urlset><url><loc>/sitemap-2.xml</loc></url><url><loc>/sitemap</loc></url></urlset>"
+    )
+    assert (found.sitemaps, found.pages) == (["/sitemap-2.xml"], ["/sitemap"])

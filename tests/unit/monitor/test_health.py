@@ -43,7 +43,7 @@ def test_silence_is_a_stall_unless_a_delay_or_a_pause_explains_it():
 def test_a_good_past_does_not_hide_a_failing_present():
     sample = watched()
     assert sample(0, 1, 4)[0] == sample(1, 10_000, 4)[0] == "running"
-    assert sample(2, 10_005, 64) == ("failing", "60 of the last 65 URLs")
+    assert sample(2, 10_005, 64) == ("failing", "60 of the last 65 tries")
     assert sample(3, 10_100, 64)[0] == "running"
 
 

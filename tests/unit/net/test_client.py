@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from larbinpack.errors import JobError
-from larbinpack.net.client import StaleConnection
+from larbinpack.net.connection import StaleConnection
 from larbinpack.net.messages import ToDisk
 from larbinpack.urls.reach import Reach
 from tests.unit.net.support import CHUNKED, OK, Net, on_loop, reset, sized, then_silence

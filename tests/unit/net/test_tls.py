@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from larbinpack.errors import JobError
 from larbinpack.net import tls
-from larbinpack.net.client import ProxyError
+from larbinpack.net.routes import ProxyError
 from larbinpack.urls.reach import Reach
 from tests.unit.net.support import OK, Net, on_loop, sized
 

@@ -4,7 +4,7 @@ import pytest
 
 from larbinpack.policy import traps
 from tests.support.core import Crawl
-from tests.support.web import Reply, moved, page
+from tests.support.web import Reply, in_turn, moved, page
 
 XML = {"Content-Type": "application/xml"}
 
@@ -49,12 +49,19 @@ def test_secrets_in_the_default_headers_go_only_to_the_seeds_site(web):
     assert web.asked("other") and all(hit.headers["Accept"] for hit in web.hits)
 
 
-@pytest.mark.parametrize("answer", [Reply(status=404), Reply(status=503), moved("/"), page("Not found")])
+@pytest.mark.parametrize("answer", [Reply(status=404), Reply(status=403), moved("/"), page("Not found")])
 def test_the_absence_of_a_sitemap_is_no_failure(web, answer):
     web["/"], web["/sitemap.xml"] = page("Home"), answer
     crawl = Crawl(web.url(), sitemaps=None)()
     assert [hit.path for hit in web.hits] == ["/robots.txt", "/", "/sitemap.xml"]
-    assert not crawl.failures and crawl.run.verdict.is_complete
+    assert not crawl.failures and crawl.run.summary.is_complete
+
+
+def test_a_guessed_sitemap_that_is_busy_is_tried_again_and_then_a_failure(web):
+    web["/"], web["/orphan"] = page("Home"), page("Orphan")
+    web["/sitemap.xml"] = in_turn(Reply(status=500), web.url("/orphan"), Reply(status=500))
+    assert Crawl(web.url(), sitemaps=None)().urls == [web.url(), web.url("/orphan")]
+    assert Crawl(web.url(), sitemaps=None)().run.summary.failed == {"http_error": 1}
 
 
 def test_the_sitemap_is_guessed_last_and_not_under_a_budget(web):
@@ -75,3 +82,9 @@ def test_anchors_to_pages_that_look_like_files(web):
     web["/"], web.otherwise = page("Home", *paths), lambda hit: page(hit.path)
     crawl = Crawl(web.url())()
     assert web.asked() == ["/", *paths[:2]] and "1 PDFs were skipped" in crawl.run.remarks[0]
+
+
+def test_a_seed_that_is_one_frame_leads_to_the_framed_site(web):
+    web["site/"] = f'<title>Shop</title><frameset><frame src="{web.url("/shop/", "host")}"></frameset>'
+    web["host/shop/"], web["host/shop/a"] = page("Shop", "a"), page("A")
+    assert Crawl(web.url())().urls == [web.url("/shop/", "host"), web.url("/shop/a", "host")]

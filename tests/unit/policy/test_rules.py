@@ -2,6 +2,8 @@
 
 import logging
 
+import pytest
+
 from tests.support.core import Crawl
 from tests.support.web import Reply, page
 
@@ -19,10 +21,28 @@ def test_a_new_deny_holds_back_what_is_queued_until_it_is_lifted(web, tmp_path, 
     serve(web)
     assert len(Crawl(web.url(), jobdir=tmp_path, max_pages=1)().pages) == 1
     denying = Crawl([], jobdir=tmp_path, deny="calendar")()
-    assert denying.urls == [web.url(path) for path in PATHS[:5]] and denying.run.verdict.is_complete
+    assert denying.urls == [web.url(path) for path in PATHS[:5]] and denying.run.summary.is_complete
     assert "LARBIN_DENY is 'calendar', not unset" in caplog.text and not denying.run.remarks
     lifted = Crawl([], jobdir=tmp_path)()
-    assert lifted.urls == [web.url(path) for path in PATHS[5:]] and "LARBIN_DENY" in lifted.run.remarks[0]
+    assert lifted.urls == [web.url(path) for path in PATHS[5:]] and not lifted.run.remarks
+    assert lifted.run.summary.skipped == {"out_of_scope": 1}
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ({"deny": "calendar"}, {}),
+        ({"depth_limit": 1}, {}),
+        ({"allow": "nothing"}, {}),
+        ({}, {"nofollow": "ignore"}),
+    ],
+)
+def test_a_rule_that_is_lifted_takes_up_the_links_that_it_kept_out(web, tmp_path, first, then):
+    web["/"], web["/calendar"] = page("Home", "/hub"), page("Calendar")
+    web["/hub"] = page("Hub", "/calendar", head='<meta name="robots" content="nofollow">' * bool(then))
+    before, after = (Crawl(web.url(), jobdir=tmp_path, **rules)() for rules in (first, then))
+    assert web.url("/calendar") in after.urls and web.asked() == ["/", "/hub", "/calendar"]
+    assert sum(before.run.summary.skipped.values()) == 1 and not after.run.summary.skipped
 
 
 def test_a_narrower_scope_holds_back_other_sites(web, tmp_path):

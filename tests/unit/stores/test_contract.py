@@ -22,7 +22,7 @@ def join(settings):
     store = RedisStore(
         Settings(settings), settings.get("LARBIN_JOB", "job {1}"), settings.get("LARBIN_JOB", "a")
     )
-    store.prepare()
+    store.set_format()
     (roster := Roster(store)).answer_roll({})
     roster.take(range(store.shards))
     return store

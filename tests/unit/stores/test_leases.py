@@ -22,7 +22,7 @@ def join(redis_server, monkeypatch):
 
     def join(shards=None):
         store = RedisStore(Settings(redis_server.settings), "job", "larbin", shards)
-        store.prepare()
+        store.set_format()
         (roster := Roster(store)).answer_roll({})
         return store, roster
 
@@ -99,7 +99,7 @@ def test_the_number_of_shards_is_fixed_when_the_job_is_made(join, redis_server):
     rival = RedisStore(Settings(redis_server.settings), "job", "larbin")
     store, _ = join(1000)
     store.commit(Batch(rows={"urls": {str(n): b"1" for n in range(500)}}))
-    rival.prepare()
+    rival.set_format()
     assert rival.shards == join()[0].shards == 1000 and len(dict(rival.raw_rows("urls"))) == 500
     assert len({store.shard_of(f"h{n}.localhost") for n in range(500)}) > 300
     with pytest.raises(JobError, match="made with 1000 shards, not 64"):

@@ -21,7 +21,7 @@ USER = ["crawler", "on", f">{PASSWORD}", "~larbin:*", "+@all", "-@dangerous"]
 
 def open_store(settings):
     store = RedisStore(Settings(settings), "job", "larbin")
-    store.prepare()
+    store.set_format()
     return store
 
 
