@@ -91,7 +91,7 @@ class Logins:
             return await self.judge(link, sign, shown.status)
         host, (has_logout, has_login) = await self._host(link), offers(shown.body)
         has_lost_logout = not has_logout and host.with_logout >= (1 if has_login else 3)
-        is_shrunk = host.test_page and len(plain.body) < host.test_page["size"] / 8
+        is_shrunk = host.test_page and 8 * len(plain.body) + 1000 < host.test_page["size"]
         is_repeat, host.last_body = hash(shown.body) == host.last_body, hash(shown.body)
         if has_lost_logout or is_shrunk or is_repeat:
             await self.judge(link, Sign.ODD, shown.status)
