@@ -11,7 +11,10 @@ from larbinpack.job.supervisor import Supervisor
 from larbinpack.net.client import Client, ClientSettings
 from larbinpack.net.dns import Resolver
 from larbinpack.options import Options, ScrapyOptions
+from larbinpack.outputs.reports import install_reports
+from larbinpack.stores.opening import open_earlier
 from larbinpack.stores.sqlite import SqliteStore
+from larbinpack.urls.parse import split
 
 SCRAPYS = {field.name for field in fields(ScrapyOptions)}
 
@@ -51,11 +54,17 @@ class Crawl:
     def urls(self):
         return [page.link.url for page in self.pages]
 
+    @property
+    def changes(self):
+        return {split(page.link.url)[1]: page["change"] for page in self.pages}
+
     async def _run(self):
         self._woken, resolver = asyncio.Event(), Resolver()
         store = SqliteStore.for_crawl(self.options.scrapy.jobdir)
         client = Client(ClientSettings(timeout=self._timeout), resolver)
-        self.run = run = Run(self.options, self, Supervisor(self, self.stats), store, resolver, client)
+        earlier, supervisor = open_earlier(self.options, None), Supervisor(self, self.stats)
+        self.run = run = Run(self.options, self, supervisor, store, resolver, client, earlier=earlier)
+        install_reports(run, ())
         run.gaps.on_failure.append(self.failures.append)
         run.begin()
         await run.queue_seeds()

@@ -24,7 +24,7 @@ FEATURES = {
     "depth_limit": 2,
     "max_pages": 6,
     "header": "X-Token: secret",
-    "audit": "links.csv",
+    "audit": None,
     "nofollow": "ignore",
     "max_size": 5000,
 }
@@ -57,7 +57,9 @@ def made_up_site(web, rng):
 def test_every_link_is_written_or_in_the_record(web, tmp_path, seed):
     rng = random.Random(seed)
     links = made_up_site(web, rng)
-    settings = {name: value for name, value in FEATURES.items() if rng.random() < 0.3}
+    settings = {
+        name: value or tmp_path / "links.csv" for name, value in FEATURES.items() if rng.random() < 0.3
+    }
     written = set()
     for stop_after in (rng.randint(2, 6), None) if rng.random() < 0.5 else (None,):
         crawl = Crawl(web.url(), jobdir=tmp_path, max_wait=0, stop_after=stop_after, **settings)()
@@ -123,12 +125,15 @@ def test_a_timeout_while_the_process_stood_still_costs_no_try(web, monkeypatch):
     assert len(crawl().pages) == 2 and not crawl.failures
 
 
-def test_a_denied_url_is_never_requested_but_a_seed_is(web):
+def test_a_denied_url_is_never_requested_but_a_seed_is(web, tmp_path):
     web["/"] = page("Home", web.url("/basket", "other"), "/hop") + '<img src="/basket.png">'
     web["/hop"], web["/in"], web["/basket/seed"] = moved("/basket/1"), moved("/basket/2"), page("Seed")
     web["/robots.txt"] = f"Sitemap: {web.url('/basket.xml')}"
     Crawl(
-        [web.url(), web.url("/in"), web.url("/basket/seed")], deny="basket", audit="links.csv", sitemaps=True
+        [web.url(), web.url("/in"), web.url("/basket/seed")],
+        deny="basket",
+        audit=tmp_path / "links.csv",
+        sitemaps=True,
     )()
     assert [path for path in web.asked() if "basket" in path] == ["/basket/seed"]
 
