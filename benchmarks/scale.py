@@ -8,7 +8,7 @@ from benchmarks.lab import Lab, isolate
 from larbinpack.frontier.clock import Clocks, Pace
 from larbinpack.frontier.queues import Frontier
 from larbinpack.frontier.shard import Offer, Shard
-from larbinpack.policy.link import PRIVATE, Link
+from larbinpack.job.link import PRIVATE, Link
 from larbinpack.seen.table import BitTable
 from larbinpack.stores.base import Batch
 from larbinpack.stores.sqlite import SqliteStore

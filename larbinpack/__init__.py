@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from larbinpack.api.functions import acrawl as acrawl
     from larbinpack.api.functions import crawl as crawl
+    from larbinpack.crawl.page import Page as Page
     from larbinpack.errors import FetchError as FetchError
     from larbinpack.errors import JobError as JobError
     from larbinpack.errors import Reason as Reason
-    from larbinpack.policy.link import NewLink as NewLink
-    from larbinpack.policy.page import Page as Page
+    from larbinpack.job.link import NewLink as NewLink
     from larbinpack.scrapy_ext.addon import Addon as Addon
     from larbinpack.scrapy_ext.dupefilter import BitTableDupeFilter as BitTableDupeFilter
     from larbinpack.scrapy_ext.fast_links import FastLinkExtractor as FastLinkExtractor

@@ -53,7 +53,7 @@ def test_the_bottom_folders_do_no_input_or_output():
 
 
 def test_the_core_loads_neither_scrapy_nor_twisted():
-    script = "import sys, larbinpack.core.run; print({'scrapy', 'twisted'} & sys.modules.keys())"
+    script = "import sys, larbinpack.run; print({'scrapy', 'twisted'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 

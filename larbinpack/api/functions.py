@@ -18,7 +18,7 @@ from larbinpack.options import ARGUMENTS, did_you_mean
 from larbinpack.summary import Summary
 
 if TYPE_CHECKING:
-    from larbinpack.policy.page import Page
+    from larbinpack.crawl.page import Page
 
 logger = logging.getLogger("larbinpack")
 

@@ -22,9 +22,9 @@ from scrapy.settings import Settings
 from larbinpack.api.caller import Caller
 from larbinpack.api.messages import Ended
 from larbinpack.api.shorthand import ADDON
-from larbinpack.core.run import INCOMPLETE
 from larbinpack.errors import FetchError, JobError, Reason
-from larbinpack.job.tickets import when_acknowledged
+from larbinpack.job.in_flight import when_acknowledged
+from larbinpack.run import INCOMPLETE
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.scrapy_ext.spider import LarbinSpider
 

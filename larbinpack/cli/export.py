@@ -20,8 +20,8 @@ from larbinpack.cli.jobs import (
     selection_in,
     settings_of,
 )
-from larbinpack.core.side_queues import selects
 from larbinpack.errors import JobError
+from larbinpack.job.side_queues import selects
 from larbinpack.monitor import listing
 from larbinpack.monitor.listing import Listed
 from larbinpack.monitor.wording import counted

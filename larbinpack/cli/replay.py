@@ -21,9 +21,9 @@ from scrapy.utils.misc import arg_to_iter
 
 from larbinpack.cli.running import add_output_arguments, ensure_addon, run_to_end, set_feeds, spider_named
 from larbinpack.errors import JobError
+from larbinpack.job.link import Link
 from larbinpack.options import pattern
 from larbinpack.outputs.stored import Source, Stored, sources_in
-from larbinpack.policy.link import Link
 from larbinpack.scrapy_ext.arguments import gather
 from larbinpack.scrapy_ext.messages import fetched_of
 from larbinpack.scrapy_ext.outputs import OUTPUTS

@@ -9,9 +9,9 @@ import orjson
 from scrapy.commands import ScrapyCommand
 
 from larbinpack.cli.jobs import add_job_arguments, open_job, runs_of, settings_of
-from larbinpack.core.verdict import by_kind, notes_on
 from larbinpack.errors import JobError
 from larbinpack.frontier.shard import Queue
+from larbinpack.job.summing import by_kind, notes_on
 from larbinpack.monitor import wording
 from larbinpack.monitor.hosts import all_blocked
 from larbinpack.monitor.listing import denials

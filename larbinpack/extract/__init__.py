@@ -1,1 +1,1 @@
-"""Bytes in, values out: links, content, metadata, sitemaps, PDFs and walls. No Scrapy."""
+"""Bytes in, values out: links, content, metadata, sitemaps, PDFs and challenges. No Scrapy."""

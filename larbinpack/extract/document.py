@@ -15,7 +15,7 @@ import stringzilla
 from frostwork.encoding import bom_encoding, decode
 from w3lib.encoding import http_content_type_encoding
 
-from larbinpack.extract import directives, markup, metadata, sparse, walls
+from larbinpack.extract import challenges, directives, markup, metadata, sparse
 from larbinpack.extract.directives import Headers, header
 from larbinpack.extract.scripted import Scripted, scripted_links
 from larbinpack.urls.parse import Base, without_credentials
@@ -78,7 +78,7 @@ class Document:
     no_referrer: frozenset[str] = frozenset()  # the hrefs of anchors that ask for no Referer
     scripted: Scripted | None = None  # if wanted
     actions: list[tuple[str, str]] = field(default_factory=list)  # URL and text, taken out of ``hrefs``
-    wall: str | None = None  # whose challenge this is; then no content is read
+    challenge: str | None = None  # whose challenge this is; then no content is read
     is_shell: bool = False
     fields: dict[str, Any] = field(default_factory=dict)  # of Page, but for html
     select_matched: bool | None = None  # None unless ``select`` was tried
@@ -95,7 +95,7 @@ class Document:
 def read(url: str, headers: Headers, body: bytes, wanted: Wanted) -> Document:
     """Read the body of a successful response. Raise FetchError for a PDF that gives no text."""
     kind = _kind(headers, body, wanted)
-    document = Document(url, is_html=kind == "html", wall=walls.in_headers(200, headers))
+    document = Document(url, is_html=kind == "html", challenge=challenges.in_headers(200, headers))
     if kind == "html":
         _read_page(document, url, headers, body, wanted)
         return document
@@ -178,10 +178,10 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
     if len(found.hrefs) == 1 and not document.refresh and sparse.is_one_frame(body, encoding):
         document.frame = found.hrefs[0]
     if len(found.hrefs) <= sparse.MAX_LINKS and (
-        found.refresh or sparse.is_interactive(body) or walls.has_title_of_wall(found.title or "")
+        found.refresh or sparse.is_interactive(body) or challenges.has_title_of_challenge(found.title or "")
     ):
         _read_sparse_page(document, url, body, encoding)
-    if document.wall:
+    if document.challenge:
         return
 
     if "links" in wanted.fields:
@@ -208,8 +208,8 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
 
 def _read_sparse_page(document: Document, url: str, body: bytes, encoding: str) -> None:
     if page := sparse.look_at(body, encoding):
-        document.wall = document.wall or walls.in_page(200, page)
-        if document.wall:
+        document.challenge = document.challenge or challenges.in_page(200, page)
+        if document.challenge:
             document.refresh = None
         else:
             document.refresh = document.refresh or sparse.forward_of(page, url, body, encoding)

@@ -6,8 +6,8 @@ invariant: a window is always a prefix of its host's order, and ``more`` says wh
 beyond it. An entry that finds no place in the window counts toward a wait queue.
 
 The frontier does no I/O. Its driver asks which host queues are ``running_low``, reads their first entries
-from the store and passes them to ``fill``; it takes a ``cut`` of the changes and stores them. No read may
-overlap the storing of a cut.
+from the store and passes them to ``fill``; it takes the pending changes and stores them. No read may
+overlap their storing.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ QUANTUM = 256  # turns that a host gets before it makes way for one that waits i
 RUN = 8  # turns for which a host that is due goes first, so that they share a connection
 FAR = 10.0  # a host that is due later than this keeps one entry in RAM, and gives way when crowded
 IDLE = 30.0  # an empty host queue stays this long, for the links that may yet come
-SWEEP = 2500  # host queues looked at in one cut
+SWEEP = 2500  # host queues looked at for one commit
 _URGENT = int(Queue.PRIORITY), int(Queue.PRIORITY_WAIT)
 _ORDINARY = int(Queue.DISK), int(Queue.DISK_WAIT)
 _IN_ORDER = tuple(map(int, Queue))
@@ -201,8 +201,8 @@ class Frontier:
         self.running_low.pop(host.name, None)
         self.touch(host)
 
-    def cut(self, now: float) -> dict[int, Changes]:
-        """All changes since the last cut, by shard. Host queues that should leave RAM do so with it."""
+    def take_changes(self, now: float) -> dict[int, Changes]:
+        """All changes since the last call, by shard. Host queues that should leave RAM do so with it."""
         for shard in self.shards.values():
             for name, entries in shard.changes.removed.items():
                 self.host_queues[name].taken.difference_update(entry.id for entry in entries)
@@ -215,15 +215,15 @@ class Frontier:
         if len(self._timed) > 4 * self.max_host_queues:
             self._timed = [item for item in self._timed if item[2].place == TIMED]
             heapq.heapify(self._timed)
-        cuts = {number: shard.cut(now) for number, shard in self.shards.items()}
-        return {number: changes for number, changes in cuts.items() if changes}
+        taken = {number: shard.take_changes(now) for number, shard in self.shards.items()}
+        return {number: changes for number, changes in taken.items() if changes}
 
     def save_clock(self, host: HostQueue) -> None:
         if host.loaded:
             host.shard.changes.clocks[host.name] = host.clock.state()
 
     def close_shard(self, shard: Shard) -> None:
-        """Give up a shard in good order. Its last changes remain to be cut."""
+        """Give up a shard in good order. Its last changes remain to be taken."""
         for host in [host for host in self.host_queues.values() if host.shard is shard]:
             host.more |= len(host.taken) > len(shard.changes.removed.get(host.name, ()))
             self._evict(host)

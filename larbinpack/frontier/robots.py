@@ -136,11 +136,11 @@ def _lines(body: bytes) -> Iterator[tuple[str, bytes]]:
 
 
 def _normalize(path: bytes) -> str:
-    def spell(found: re.Match[bytes]) -> bytes:
+    def canonicalize(found: re.Match[bytes]) -> bytes:
         byte = bytes.fromhex(found[0][1:].decode()) if len(found[0]) == 3 else found[0]
         return byte if byte in _UNRESERVED else quote(byte, safe="").encode()
 
-    return _TO_NORMALIZE.sub(spell, path).decode()
+    return _TO_NORMALIZE.sub(canonicalize, path).decode()
 
 
 def _matches(pattern: str, path: str) -> bool:

@@ -61,7 +61,7 @@ class Offer(NamedTuple):
     priority: int = 0
     urgent: bool = False  # for the priority queue
     level: int | None = None  # under a depth limit: a seen URL goes again if this is its lowest yet
-    passes: tuple[int, ...] = ()  # a seen URL goes again if one of these keys is set
+    again_if: tuple[int, ...] = ()  # a seen URL goes again if one of these keys is set
     force: bool = False  # set the key, but queue the request whatever it was
 
 
@@ -121,17 +121,19 @@ class Shard:
         new = self.urls.add(key) or offer.force
         if offer.level is not None:
             if not new and any(variant(key, level) in self.urls for level in range(offer.level + 1)):
-                return self._passed(offer)
+                return self._again_if_marked(offer)
             self.urls.add(variant(key, offer.level))
             return offer.record if new else AGAIN + offer.record
-        return offer.record if new else self._passed(offer)
+        return offer.record if new else self._again_if_marked(offer)
 
-    def _passed(self, offer: Offer) -> bytes | None:
+    def _again_if_marked(self, offer: Offer) -> bytes | None:
         return (
-            AGAIN + offer.record if offer.passes and any(map(self.urls.__contains__, offer.passes)) else None
+            AGAIN + offer.record
+            if offer.again_if and any(map(self.urls.__contains__, offer.again_if))
+            else None
         )
 
-    def cut(self, now: float, *, closed: bool = False) -> Changes | None:
+    def take_changes(self, now: float, *, closed: bool = False) -> Changes | None:
         """Hand over what there is to store, if anything."""
         changes, self.changes = self.changes, Changes()
         changes.url_logs, changes.content_logs = self.urls.changes(), self.content.changes()

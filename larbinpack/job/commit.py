@@ -1,6 +1,6 @@
 """The one task that moves things between the frontier and the store.
 
-About twice a second it cuts the changes, flushes the outputs and then commits, so the store is never
+About twice a second it takes the pending changes, flushes the outputs and then commits, so the store is never
 ahead of the output. Between commits it refills the windows that run low.
 """
 
@@ -45,8 +45,8 @@ class Committer:
         self._nudged = asyncio.Event()
         self._committed_at = self._shards_committed_at = time.monotonic()
         self._commits = 0
-        self._still_at: int | None = None  # the activity of the last cut, if no host queue was in RAM
-        self._respite = 0.0
+        self._still_at: int | None = None  # the activity at the last commit, if no host queue was in RAM
+        self._pause_after_commit = 0.0
         self._stopping = False
         self._interrupted_at = math.inf
         self._look_for_waiting = True
@@ -94,7 +94,7 @@ class Committer:
                 if time.monotonic() >= next_commit:
                     began = time.monotonic()
                     await self._turn()
-                    next_commit = max(began + INTERVAL, time.monotonic() + self._respite)
+                    next_commit = max(began + INTERVAL, time.monotonic() + self._pause_after_commit)
                 await self._refill()
             except Fenced as error:
                 logger.warning("This worker goes back to the last commit: %s. Nothing is lost.", error)
@@ -131,12 +131,12 @@ class Committer:
         for prepare in self._tables.before_commit:
             prepare()
         # A huge spider.state makes commits rarer, rather than taking all the time.
-        self._respite = min(max(INTERVAL / 5, 5 * (time.process_time() - began)), STALL / 2)
+        self._pause_after_commit = min(max(INTERVAL / 5, 5 * (time.process_time() - began)), STALL / 2)
         is_still = self._is_still() and not leaving
         self.publish_stats(of_shards=not is_still)
         if self._supervisor.failure:
             return
-        batch, waiters, self._waiters = self._cut(leaving, is_still), self._waiters, []
+        batch, waiters, self._waiters = self._take_batch(leaving, is_still), self._waiters, []
         try:
             for flush in self.flushes:
                 await flush()
@@ -163,18 +163,21 @@ class Committer:
             and self._queue.activity == self._still_at
         )
 
-    def _cut(self, leaving: list[Shard], is_still: bool) -> Batch:
+    def _take_batch(self, leaving: list[Shard], is_still: bool) -> Batch:
         frontier, at = self._queue.frontier, now()
-        batch, self._consumed = Batch({}, self._queue.cut_mail(), self._tables.cut(), self._consumed), []
+        batch, self._consumed = (
+            Batch({}, self._queue.take_mail(), self._tables.take_changes(), self._consumed),
+            [],
+        )
         if is_still:
             return batch
         for shard in leaving:
             frontier.close_shard(shard)
             # Another machine's clock may differ, so a shared shard's next owner always waits.
-            if changes := shard.cut(at, closed=not self._store.shared):
+            if changes := shard.take_changes(at, closed=not self._store.shared):
                 batch.shards[shard.number] = changes
         self._still_at = None if frontier.host_queues else self._queue.activity
-        batch.shards |= frontier.cut(at)
+        batch.shards |= frontier.take_changes(at)
         self._look_for_waiting |= any(each.waiting or each.arrivals for each in batch.shards.values())
         return batch
 

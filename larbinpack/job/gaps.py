@@ -76,9 +76,19 @@ def added_up(tallies: Iterable[Tally]) -> Tally:
 
 class Gaps:
     def __init__(
-        self, tables: Tables, spell: Callable[[str], str], counts: dict[str, int], *, lists_skipped: bool
+        self,
+        tables: Tables,
+        canonicalize: Callable[[str], str],
+        counts: dict[str, int],
+        *,
+        lists_skipped: bool,
     ) -> None:
-        self._tables, self._spell, self._counts, self._lists_skipped = tables, spell, counts, lists_skipped
+        self._tables, self._canonicalize, self._counts, self._lists_skipped = (
+            tables,
+            canonicalize,
+            counts,
+            lists_skipped,
+        )
         self.token: str = getattr(tables.store, "token", None) or secrets.token_hex(8)  # this run's
         self.tally = Tally(failures={}, retried={}, left={}, skipped={}, examples={})
         self.other_figures: Callable[[], Mapping[str, Any]] = dict  # to be stored with it
@@ -103,7 +113,7 @@ class Gaps:
         if detail and self._lists_skipped:
             row = Record(reason=reason, detail=detail)
             self._tables.put(
-                SKIPPED_LINKS, self._spell(url), row | Record(link=link.decode()) if link else row
+                SKIPPED_LINKS, self._canonicalize(url), row | Record(link=link.decode()) if link else row
             )
 
     def withdraw(self, reason: str, *, is_left: bool = False) -> None:

@@ -77,7 +77,7 @@ class JobQueue:
     def _send(self, shard: int, offer: Offer) -> bool:
         if offer.key is None:
             offer = offer._replace(key=int.from_bytes(os.urandom(16), signed=True))  # mail may come twice
-        elif not (offer.passes or offer.force):
+        elif not (offer.again_if or offer.force):
             if (offer.key, offer.level) in self._sent:
                 return False
             if len(self._sent) >= SENT_CACHE:
@@ -87,7 +87,7 @@ class JobQueue:
         self._other_activity += 1
         return True
 
-    def cut_mail(self) -> dict[int, list[Offer]]:
+    def take_mail(self) -> dict[int, list[Offer]]:
         mail, self._mail = self._mail, {}
         return mail
 

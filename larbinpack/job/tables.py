@@ -56,7 +56,7 @@ class Tables:
         versions = [rows[table.name] for rows in (self._committing, self._pending) if table.name in rows]
         return {key: rows[key] for rows in versions for key in keys if key in rows}
 
-    def cut(self) -> Rows:
+    def take_changes(self) -> Rows:
         """The rows for a commit. They can still be read while it is under way."""
         self._committing, self._pending = self._pending, {}
         return self._committing

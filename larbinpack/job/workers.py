@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from larbinpack.errors import JobError
 from larbinpack.frontier.shard import Shard
-from larbinpack.job.purpose import Purpose, objections, purpose_of
+from larbinpack.job.fingerprint import Fingerprint, fingerprint_of, objections
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tables import Tables
@@ -80,7 +80,7 @@ class RedisWorkers(Workers):
         self._heartbeat: asyncio.Task[None] | None = None
         self._members: list[str] = []
         self._share: set[int] = set()
-        self._purpose: Purpose = {}
+        self._fingerprint: Fingerprint = {}
         self._beats = 0
         self._mailings: dict[str, int | None] = {}  # by worker, as last reported
         self._heard_at = 0.0
@@ -93,11 +93,11 @@ class RedisWorkers(Workers):
         self._wanted_turns: list[tuple[str, float, asyncio.Future[float]]] = []
 
     def check(self, seeds: Sequence[str], rules: Mapping[str, Any]) -> None:
-        self._purpose = purpose_of(seeds, rules)
-        first = latest = objections(self._purpose, self._roster.workers().values())
+        self._fingerprint = fingerprint_of(seeds, rules)
+        first = latest = objections(self._fingerprint, self._roster.workers().values())
         while latest and latest.keys() <= first.keys():  # they may have been killed a moment ago
             time.sleep(BEAT)
-            latest = objections(self._purpose, self._roster.workers().values())
+            latest = objections(self._fingerprint, self._roster.workers().values())
         self._refuse(latest)
         self._store.client.check_fitness()
 
@@ -122,7 +122,7 @@ class RedisWorkers(Workers):
                 return
             working = {token: report for token, report in reports.items() if "ended_with" not in report}
             if self._beats == 1:  # another crawl may have started at the same moment
-                self._refuse(objections(self._purpose, working.values()))
+                self._refuse(objections(self._fingerprint, working.values()))
             self._divide(sorted(working))
             self._look_for_news(reports, asked_at)
             self._judge(reports)
@@ -144,7 +144,7 @@ class RedisWorkers(Workers):
             "name": f"{socket.gethostname()}:{os.getpid()}",
             "idle": settled and self._engine.is_idle(),
             "activity": self._queue.activity,
-            "purpose": self._purpose,
+            "purpose": self._fingerprint,
             "beat": self._beats,
             "mailings": self._store.mailings,
             "shards": len(self._queue.frontier.shards),

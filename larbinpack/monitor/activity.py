@@ -11,9 +11,8 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 
-from larbinpack.core.run import Run
 from larbinpack.errors import FetchError
-from larbinpack.job.tickets import current_ticket
+from larbinpack.job.in_flight import current_flight
 from larbinpack.job.timing import now
 from larbinpack.monitor.listing import Listed
 from larbinpack.monitor.monitor import Monitor
@@ -21,6 +20,7 @@ from larbinpack.monitor.status import Status
 from larbinpack.monitor.wording import printable
 from larbinpack.monitor.workers import WorkerStatuses
 from larbinpack.net.messages import Fetched
+from larbinpack.run import Run
 
 STEPS = {"second": 1, "minute": 60, "hour": 3600}
 POINTS = 120
@@ -72,8 +72,8 @@ class Activity:
             crawler.signals.connect(self._received, signals.response_received)
 
     def _scraped(self) -> None:
-        if (ticket := current_ticket.get()) and ticket.page is not None and ticket.page.fetched:
-            self._add(ticket.page.fetched, ticket.page.get("title"))
+        if (flight := current_flight.get()) and flight.page is not None and flight.page.fetched:
+            self._add(flight.page.fetched, flight.page.get("title"))
 
     def _received(self, response: Response, request: Request) -> None:
         if "is_robotstxt_request" not in request.meta:

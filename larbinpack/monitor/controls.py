@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from larbinpack.core.run import Run
+from larbinpack.crawl.seeds.sources import parse_seed
 from larbinpack.errors import JobError
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.timing import now
@@ -23,7 +23,7 @@ from larbinpack.monitor.steps import Steps, T, finish_in_turns
 from larbinpack.monitor.wording import printable
 from larbinpack.monitor.workers import WorkerStatuses
 from larbinpack.options import flag, number
-from larbinpack.policy.seeds import parse_seed
+from larbinpack.run import Run
 from larbinpack.stores.base import Fenced, Store
 from larbinpack.stores.sqlite import SqliteStore
 from larbinpack.stores.tables import SEEDS, Selection

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 
-from larbinpack.core.run import Run
 from larbinpack.monitor.hosts import Survey
 from larbinpack.monitor.status import State, is_mostly_failing
 from larbinpack.monitor.wording import duration
+from larbinpack.run import Run
 
 LATEST = 50  # outcomes that are judged
 QUIET, QUIET_IF_BLOCKED = 10.0, 3.0  # seconds without progress that make a stall

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from larbinpack.core.retries import Trouble, trouble_of
-from larbinpack.core.side_queues import kept_for
+from larbinpack.crawl.retries import Trouble, trouble_of
 from larbinpack.errors import FetchError, Reason
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.host_queue import HostQueue
 from larbinpack.frontier.queues import Frontier
 from larbinpack.frontier.shard import Queue, home_of
+from larbinpack.job.side_queues import kept_for
 from larbinpack.monitor.status import HOSTS_SHOWN, BlockedHost, BusyHost
 from larbinpack.monitor.steps import Steps
 from larbinpack.monitor.wording import printable
@@ -94,7 +94,7 @@ def _waits_for_its_host(host_queue: str) -> bool:
     """Of the side queues, that of an origin without robots.txt does, and those of a host given up."""
     if (kept := kept_for(host_queue)) and kept.queue is Queue.FAILED:
         error = FetchError(Reason(kept.reason), status=kept.status)
-        return trouble_of(error) is Trouble.HOSTS or error.reason is Reason.SET_ASIDE
+        return trouble_of(error) is Trouble.HOST or error.reason is Reason.SET_ASIDE
     return "\t" not in host_queue or "://" in host_queue
 
 

@@ -6,25 +6,25 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 
-from larbinpack.core.requeue import link_in_line
-from larbinpack.core.robots import stored_file
-from larbinpack.core.side_queues import LAST_TRY, kept_for
+from larbinpack.crawl.link_filter import LinkFilter, Refusal
+from larbinpack.crawl.requeue import link_in_line
+from larbinpack.crawl.seeds.seeder import Input
+from larbinpack.crawl.seeds.sources import parse_seed
 from larbinpack.errors import JobError, Reason
+from larbinpack.features.login.words import without_tokens
+from larbinpack.fetch.robots import stored_file
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import Entry, Queue, home_of
+from larbinpack.job.chains import Chains
 from larbinpack.job.gaps import SKIPPED, gap_in, kind_of
+from larbinpack.job.link import CHECK, Link
 from larbinpack.job.queue import seen_table
+from larbinpack.job.side_queues import LAST_TRY, kept_for
 from larbinpack.monitor import listing
 from larbinpack.monitor.reasons import MEANINGS
 from larbinpack.monitor.steps import Steps
 from larbinpack.monitor.wording import counted, printable
 from larbinpack.options import Options, ScrapyOptions
-from larbinpack.outputs.chains import Chains
-from larbinpack.policy.action_words import without_tokens
-from larbinpack.policy.link import CHECK, Link
-from larbinpack.policy.link_filter import LinkFilter, Refusal
-from larbinpack.policy.seeder import Input
-from larbinpack.policy.seeds import parse_seed
 from larbinpack.seen.keys import Keys
 from larbinpack.seen.table import SeenTable
 from larbinpack.stores.base import Store
@@ -57,7 +57,7 @@ class Inquiry:
     def __init__(self, store: Store, keys: Keys, has_key: Callable[[str, int], bool] | None = None) -> None:
         """``has_key`` is the seen test for a host and a key, if the tables are at hand in RAM."""
         self._store, self._rules = store, store.value(RULES) or {}  # only the larbin spider has rules
-        self._options, self._keys, self._chains = options_of(store), keys, Chains(store, keys.spell)
+        self._options, self._keys, self._chains = options_of(store), keys, Chains(store, keys.canonicalize)
         table = cache(self._load_table)
         self._has_key = has_key or (lambda host, key: key in table(store.shard_of(host)))
 
@@ -104,7 +104,7 @@ class Inquiry:
 
     def _skipped(self, url: str) -> list[str]:
         """If the URL has passed the seen test since, its row is out of date."""
-        row = self._store.row(SKIPPED_LINKS, self._keys.spell(without_tokens(url)))
+        row = self._store.row(SKIPPED_LINKS, self._keys.canonicalize(without_tokens(url)))
         if not row or ("link" in row and self.has_seen(url)):
             return []
         first, *rest = _outcome(row)
@@ -115,12 +115,12 @@ class Inquiry:
         return self._denial(url) or self._robots_rule(url)
 
     def _queued(self, url: str) -> Steps[list[str]]:
-        store, host, spelling = self._store, host_of(split(url)[0]), self._keys.spell(url)
+        store, host, spelling = self._store, host_of(split(url)[0]), self._keys.canonicalize(url)
         for host_queue, clock in store.host_queues():
             yield
             for place, entry in enumerate(store.entries(host_queue) if home_of(host_queue) == host else ()):
                 yield
-                if (found := _url_in(entry.record)) and self._keys.spell(found) == spelling:
+                if (found := _url_in(entry.record)) and self._keys.canonicalize(found) == spelling:
                     return self._waiting(found, host_queue, clock, entry, place)
         return []
 
@@ -158,12 +158,12 @@ class Inquiry:
         return ", ".join(f"{name} is {limit}" for name, limit in budgets.items() if limit)
 
     def _added(self, url: str) -> Steps[list[str]]:
-        spelling = self._keys.spell(url)
+        spelling = self._keys.canonicalize(url)
         for line in self._store.read_input(INPUT_SEARCHED):
             yield
             with suppress(LookupError, ValueError):
                 given = link_in_line(line) or parse_seed(Input.parse(line).url)
-                if given and self._keys.spell(given.url) == spelling:
+                if given and self._keys.canonicalize(given.url) == spelling:
                     return ["added: it is queued when the crawl next reads its input"]
         return []
 

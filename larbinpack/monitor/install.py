@@ -2,10 +2,10 @@
 
 from scrapy.crawler import Crawler
 
-from larbinpack.core.run import Run
 from larbinpack.monitor.monitor import Monitor
 from larbinpack.monitor.progress import Progress
 from larbinpack.monitor.workers import WorkerStatuses
+from larbinpack.run import Run
 
 
 def install_monitor(crawler: Crawler, run: Run, *, owns_terminal: bool) -> list[object]:

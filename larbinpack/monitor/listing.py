@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import orjson
 
-from larbinpack.core.side_queues import kept_for
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.gaps import FAILURES, Gap, gap_in, kind_of
-from larbinpack.policy.link import Link
+from larbinpack.job.link import Link
+from larbinpack.job.side_queues import kept_for
 from larbinpack.stores.base import Store
 from larbinpack.stores.migration import link_in
 from larbinpack.stores.tables import CHECKS, DENIED, HAS_HISTORY, HISTORY, RULES, SKIPPED_LINKS, Record

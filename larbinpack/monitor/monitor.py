@@ -16,7 +16,6 @@ from filelock import BaseFileLock
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from larbinpack.core.run import INCOMPLETE, Run
 from larbinpack.errors import Reason
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.timing import now
@@ -25,6 +24,7 @@ from larbinpack.monitor.health import Health
 from larbinpack.monitor.hosts import Survey, survey
 from larbinpack.monitor.status import State, Status, Table, mark_live, outcomes, queued
 from larbinpack.monitor.wording import printable
+from larbinpack.run import INCOMPLETE, Run
 from larbinpack.summary import Summary
 
 INTERVAL = 1.0

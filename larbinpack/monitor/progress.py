@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from scrapy.crawler import Crawler
 from scrapy.utils.log import get_scrapy_root_handler
 
-from larbinpack.core.run import Run
 from larbinpack.monitor import wording
 from larbinpack.monitor.monitor import Monitor
 from larbinpack.monitor.status import Status
+from larbinpack.run import Run
 
 if TYPE_CHECKING:
     from larbinpack.monitor.terminal import LiveLine

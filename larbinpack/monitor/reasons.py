@@ -22,7 +22,7 @@ MEANINGS = {
     Reason.TOO_BIG: "over the size limit",
     Reason.BAD_REDIRECT: "a loop, or nowhere to go",
     Reason.HTTP_ERROR: "an error status",
-    Reason.BLOCKED: "a wall against crawlers",
+    Reason.BLOCKED: "a bot challenge or a captcha",
     Reason.NEEDS_JAVASCRIPT: "empty without a browser",
     Reason.TOO_COSTLY: "it took too much to read",
     Reason.BAD_DOCUMENT: "the document cannot be read",

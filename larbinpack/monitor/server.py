@@ -18,7 +18,6 @@ from aiohttp.typedefs import Handler
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from larbinpack.core.run import Run
 from larbinpack.errors import JobError
 from larbinpack.job.gaps import SKIPPED
 from larbinpack.job.timing import now
@@ -31,6 +30,7 @@ from larbinpack.monitor.reasons import MEANINGS
 from larbinpack.monitor.status import Status, combine, is_live
 from larbinpack.monitor.wording import printable
 from larbinpack.monitor.workers import WorkerStatuses
+from larbinpack.run import Run
 from larbinpack.stores.base import Outage
 from larbinpack.stores.tables import DENIED
 from larbinpack.urls.parse import without_credentials

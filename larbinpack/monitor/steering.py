@@ -11,11 +11,11 @@ from itertools import islice
 
 import orjson
 
-from larbinpack.core.requeue import retry_line
-from larbinpack.core.side_queues import kept_for, selects
+from larbinpack.crawl.requeue import retry_line
 from larbinpack.errors import JobError, Reason
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.gaps import FAILURES
+from larbinpack.job.side_queues import kept_for, selects
 from larbinpack.monitor import listing
 from larbinpack.monitor.steps import Steps
 from larbinpack.options import did_you_mean, pattern

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from larbinpack.core.verdict import by_kind
 from larbinpack.job.gaps import added_up
+from larbinpack.job.summing import by_kind
 from larbinpack.monitor.status import Status, queued
 from larbinpack.summary import Summary
 from larbinpack.urls.parse import without_credentials

@@ -9,9 +9,9 @@ from typing import cast
 from scrapy import signals
 from scrapy.crawler import Crawler
 
-from larbinpack.core.run import Run
 from larbinpack.monitor.monitor import INTERVAL, Monitor
 from larbinpack.monitor.status import Status, with_losses
+from larbinpack.run import Run
 from larbinpack.stores.base import Store
 from larbinpack.stores.tables import IS_PAUSED, STATUS
 

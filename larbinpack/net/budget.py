@@ -15,7 +15,7 @@ SMALL = 512 << 10
 AT_ONCE = 8  # so many of the largest bodies may be under way, though together they pass the limit
 
 
-class Budget:
+class ByteBudget:
     def __init__(self, limit: int) -> None:
         self.small, self.large = Account(limit // 3), Account(limit - limit // 3)
 
@@ -61,7 +61,7 @@ class Account:
 class Share:
     __slots__ = ("_account", "_budget", "size")
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: ByteBudget) -> None:
         self._budget, self._account, self.size = budget, budget.small, 0
 
     def __enter__(self) -> Self:

@@ -12,7 +12,7 @@ from time import monotonic
 
 from larbinpack.errors import FetchError, Reason
 from larbinpack.net import routes
-from larbinpack.net.budget import Budget
+from larbinpack.net.budget import ByteBudget
 from larbinpack.net.connection import Connection, StaleConnection
 from larbinpack.net.connector import Connector
 from larbinpack.net.dns import Resolver
@@ -51,7 +51,7 @@ class ClientSettings:
 class Client:
     def __init__(self, settings: ClientSettings, resolver: Resolver) -> None:
         self._settings = settings
-        self.budget, self._slices = Budget(settings.budget), TimeSlices()
+        self.budget, self._slices = ByteBudget(settings.budget), TimeSlices()
         self._connector = Connector(resolver, settings.tls, self._slices)
         self._pool = Pool(settings.most_idle, settings.keep_alive)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from larbinpack.errors import FetchError, Reason
-from larbinpack.net.framing import Body, Garbled, Head, HeadParser, body_after
+from larbinpack.net.framing import Body, Garbled, HeadParser, ResponseHead, body_after
 from larbinpack.net.wire import Wire
 
 
@@ -28,7 +28,7 @@ class Connection:
         """Of the body at hand, if its head tells."""
         return self._body.length
 
-    async def ask(self, message: bytes, method: str) -> Head:
+    async def ask(self, message: bytes, method: str) -> ResponseHead:
         self._keeps_alive = self._has_body_begun = False
         may_be_stale = self.idle_since is not None and method in ("GET", "HEAD")
         parser, problem = HeadParser(), "the server hung up"

@@ -14,7 +14,7 @@ from typing import IO
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.net import budget, codings
 from larbinpack.net.connection import Connection, StaleConnection
-from larbinpack.net.framing import Head
+from larbinpack.net.framing import ResponseHead
 from larbinpack.net.messages import Fetched, Request, is_wanted
 from larbinpack.net.slices import TimeSlices
 
@@ -35,7 +35,7 @@ class Download:
         self._is_cut = True  # until the end of the body has come
         self._has_room = request.share is None
 
-    async def receive(self, head: Head, connection: Connection, deadline: asyncio.Timeout) -> None:
+    async def receive(self, head: ResponseHead, connection: Connection, deadline: asyncio.Timeout) -> None:
         request, fetched, length = self._request, self.fetched, connection.length
         named = head.tokens(b"Content-Encoding") + head.tokens(b"Transfer-Encoding")
         self._codings = [coding for coding in named if coding in codings.CODINGS]

@@ -22,7 +22,7 @@ class Garbled(Exception):
     """The bytes make no sense as HTTP."""
 
 
-class Head(NamedTuple):
+class ResponseHead(NamedTuple):
     version: str
     status: int
     fields: Fields
@@ -44,7 +44,7 @@ class HeadParser:
         self._buffer = bytearray()
         self._room = LONGEST_HEAD
 
-    def feed(self, data: bytes) -> tuple[Head, bytes] | None:
+    def feed(self, data: bytes) -> tuple[ResponseHead, bytes] | None:
         """The head and the bytes after it, once it is whole."""
         buffer, searched = self._buffer, max(0, len(self._buffer) - 2)
         buffer += data
@@ -61,7 +61,7 @@ class HeadParser:
         return None
 
 
-def _parse_head(text: bytes) -> Head:
+def _parse_head(text: bytes) -> ResponseHead:
     first, *lines = text.split(b"\n")
     if not (found := _STATUS_LINE.match(first)):
         raise Garbled("the answer is not HTTP")
@@ -74,7 +74,7 @@ def _parse_head(text: bytes) -> Head:
         elif colon:
             values = fields.setdefault(name.rstrip().title(), [])
             values.append(value.strip())
-    return Head(found[1].decode(), int(found[2]), fields)
+    return ResponseHead(found[1].decode(), int(found[2]), fields)
 
 
 class Body:
@@ -148,7 +148,7 @@ class ChunkedBody(Body):
             raise Garbled("a chunk has no size")
 
 
-def body_after(head: Head, method: str) -> Body:
+def body_after(head: ResponseHead, method: str) -> Body:
     """RFC 9112, section 6.3."""
     if method == "HEAD" or head.status in (204, 304):
         return SizedBody(0)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from larbinpack.core.run import Run
+from larbinpack.job.link import Link
 from larbinpack.net.messages import Fetched
 from larbinpack.outputs.lines import check_writable, sync
-from larbinpack.policy.link import Link
+from larbinpack.run import Run
 
 
 @dataclass(slots=True)

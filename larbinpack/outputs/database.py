@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 import orjson
 from itemadapter import ItemAdapter
 
-from larbinpack.core.run import Run
+from larbinpack.crawl.page import Page
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.job.supervisor import OUTAGE_GRACE
 from larbinpack.outputs.base import Output
-from larbinpack.policy.page import Page
+from larbinpack.run import Run
 from larbinpack.stores.base import Batch, Outage
 from larbinpack.stores.tables import SUSPECTS
 from larbinpack.urls.parse import without_credentials
@@ -41,7 +41,7 @@ _ADDRESS = re.compile(r"([a-z+]+://)(?:[^/?#@]*@)?([^?#@]+)(?:\?[^#@]*)?")
 Problems = dict[int, Outage | FetchError]
 
 
-class Document(NamedTuple):
+class EncodedItem(NamedTuple):
     key: str
     url: str  # of the response that it came from
     data: bytes
@@ -53,12 +53,14 @@ class Database(Output):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self._waiting: dict[str, Document] = {}  # until the database has answered for them
+        self._waiting: dict[str, EncodedItem] = {}  # until the database has answered for them
         self._waiting_bytes = 0
         self._sending = asyncio.Lock()
         self._outage: Outage | None = None
-        self._suspects: dict[str, tuple[Document, FetchError]] = {}  # refused since the last that was stored
-        self._kept: dict[str, Document] = {}  # the suspects that the job holds
+        self._suspects: dict[
+            str, tuple[EncodedItem, FetchError]
+        ] = {}  # refused since the last that was stored
+        self._kept: dict[str, EncodedItem] = {}  # the suspects that the job holds
         self._has_loaded = self._has_stored = False
         self._unfit = 0  # items in a row that could not even be encoded
         self._last_refusal = ""
@@ -72,7 +74,7 @@ class Database(Output):
         """Raise FetchError, TypeError or ValueError for what cannot be stored."""
         raise NotImplementedError
 
-    async def send(self, batch: Sequence[Document]) -> Problems:
+    async def send(self, batch: Sequence[EncodedItem]) -> Problems:
         """Raise Outage to have it tried again, FetchError if one item may be to blame, or JobError."""
         raise NotImplementedError
 
@@ -82,7 +84,7 @@ class Database(Output):
             fields = dict(item) if isinstance(item, Page) else ItemAdapter(item).asdict()
             key = self._key(fields, item.get("url") or url if isinstance(item, Page) else None)
             fields.pop("_id", None)
-            document = Document(key, url, self.encode(key, fields))
+            document = EncodedItem(key, url, self.encode(key, fields))
         except (TypeError, ValueError) as error:
             self._cannot_encode(url, FetchError(Reason.CODE_ERROR, str(error)))
         except FetchError as error:
@@ -100,7 +102,7 @@ class Database(Output):
             raise self._refuses_all(self._unfit)
         self._refused(url, error)
 
-    def _enqueue(self, document: Document) -> None:
+    def _enqueue(self, document: EncodedItem) -> None:
         self._forget(self._waiting.get(document.key))
         self._waiting[document.key] = document
         self._waiting_bytes += len(document.data)
@@ -114,7 +116,7 @@ class Database(Output):
             return sha256(to_json(fields, orjson.OPT_SORT_KEYS)).hexdigest()
         return str(values[0]) if len(values) == 1 else to_json(values, orjson.OPT_SORT_KEYS).decode()
 
-    def _forget(self, document: Document | None) -> None:
+    def _forget(self, document: EncodedItem | None) -> None:
         if document and self._waiting.get(document.key) is document:
             del self._waiting[document.key]
             self._waiting_bytes -= len(document.data)
@@ -154,7 +156,7 @@ class Database(Output):
         rows = await tables.call(lambda: [row for _, row in tables.store.rows(SUSPECTS) if row])
         for name, key, url, data in rows:
             if name == self.name:
-                self._kept[key] = Document(key, url, b64decode(data))
+                self._kept[key] = EncodedItem(key, url, b64decode(data))
                 self._enqueue(self._waiting.get(key, self._kept[key]))
         self._has_loaded = True
 
@@ -181,7 +183,7 @@ class Database(Output):
         finally:
             delivery.cancel()
 
-    async def _judge(self, batch: list[Document]) -> None:
+    async def _judge(self, batch: list[EncodedItem]) -> None:
         refusals, accused = await self._deliver(batch), []
         for document in batch:
             is_latest = self._waiting.get(document.key) is document
@@ -200,7 +202,7 @@ class Database(Output):
         if len(self._suspects) >= MOST_IN_A_ROW:
             raise self._refuses_all(len(self._suspects))
 
-    async def _deliver(self, batch: list[Document]) -> dict[str, FetchError]:
+    async def _deliver(self, batch: list[EncodedItem]) -> dict[str, FetchError]:
         """Send a batch until each item is stored or refused. Returns the refusals by key."""
         refusals: dict[str, FetchError] = {}
         pause = POLL
@@ -225,7 +227,7 @@ class Database(Output):
             self._outage = None
         return refusals
 
-    async def _attempt(self, batch: list[Document]) -> Problems:
+    async def _attempt(self, batch: list[EncodedItem]) -> Problems:
         try:
             return await self.send(batch)
         except Outage as outage:
@@ -237,8 +239,8 @@ class Database(Output):
         return first | {half + position: problem for position, problem in second.items()}
 
 
-def _batches(documents: list[Document]) -> Iterator[list[Document]]:
-    batch: list[Document] = []
+def _batches(documents: list[EncodedItem]) -> Iterator[list[EncodedItem]]:
+    batch: list[EncodedItem] = []
     size = 0
     for document in documents:
         if batch and (len(batch) == BATCH_ITEMS or size + len(document.data) > BATCH_BYTES):

@@ -15,17 +15,17 @@ import aiohttp
 import orjson
 import yarl
 
-from larbinpack.core.run import Run
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.outputs.database import (
     ANSWER_TIMEOUT,
     CONNECT_TIMEOUT,
     Database,
-    Document,
+    EncodedItem,
     Problems,
     public_address,
     to_json,
 )
+from larbinpack.run import Run
 from larbinpack.stores.base import Outage
 
 LONGEST_ID = 512
@@ -114,7 +114,7 @@ class Elastic(Database):
             key = sha256(key.encode()).hexdigest()
         return b"%b\n%b\n" % (to_json({"index": {"_id": key}}), to_json(fields))
 
-    async def send(self, batch: Sequence[Document]) -> Problems:
+    async def send(self, batch: Sequence[EncodedItem]) -> Problems:
         if not self._has_index:
             # Refused if the index exists, or if this user may not make one. Writing will tell which.
             status, answer = await self._ask("PUT", self._index, to_json({"mappings": MAPPINGS}))

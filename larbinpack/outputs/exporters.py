@@ -8,8 +8,8 @@ import orjson
 import pydantic_core
 from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
 
+from larbinpack.crawl.page import Page, Undecoded
 from larbinpack.extract.document import text_of
-from larbinpack.policy.page import Page, Undecoded
 
 PIECE = 1 << 13
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import orjson
 
-from larbinpack.core.run import Run
 from larbinpack.errors import FetchError
 from larbinpack.outputs.base import Output
 from larbinpack.outputs.lines import check_writable, repair_end, sync
+from larbinpack.run import Run
 
 FIELDS = ("url", "reason", "detail", "status", "referrer", "seed", "tag")
 

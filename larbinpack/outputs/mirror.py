@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 from xxhash import xxh3_64_hexdigest
 
-from larbinpack.core.run import Run
 from larbinpack.outputs.base import Capture, Output, writable_folder
+from larbinpack.run import Run
 from larbinpack.stores.tables import MIRROR_NAMES
 from larbinpack.urls.parse import host_of, split
 

@@ -8,17 +8,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from larbinpack.core.run import Run
 from larbinpack.errors import FetchError, JobError, Reason, missing_extra
 from larbinpack.outputs.database import (
     ANSWER_TIMEOUT,
     CONNECT_TIMEOUT,
     Database,
-    Document,
+    EncodedItem,
     Problems,
     plain,
     public_address,
 )
+from larbinpack.run import Run
 from larbinpack.stores.base import Outage
 
 try:
@@ -104,7 +104,7 @@ class Mongo(Database):
             raise FetchError(Reason.TOO_BIG, f"its {len(data):,} bytes are over the limit of 16 MiB")
         return data
 
-    async def send(self, batch: Sequence[Document]) -> Problems:
+    async def send(self, batch: Sequence[EncodedItem]) -> Problems:
         upserts = [
             pymongo.ReplaceOne[Any]({"_id": d.key}, RawBSONDocument(d.data), upsert=True) for d in batch
         ]

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO
 from uuid import uuid4
 
-from larbinpack.core.run import Run
 from larbinpack.outputs.base import Capture, Output, try_lock, writable_folder
 from larbinpack.outputs.lines import repair_end
+from larbinpack.run import Run
 
 FILES_PER_FOLDER = 2000
 INDEX = "index"

@@ -11,14 +11,14 @@ from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
-from larbinpack.core.run import Run
 from larbinpack.errors import JobError
-from larbinpack.outputs.audit import Finding, Findings
-from larbinpack.outputs.audit_page import write_page
-from larbinpack.outputs.chains import Chains
+from larbinpack.features.audit.findings import Finding, Findings
+from larbinpack.features.audit.page import write_page
+from larbinpack.job.chains import Chains
 from larbinpack.outputs.exporters import as_text
 from larbinpack.outputs.lines import check_writable
 from larbinpack.outputs.seed_report import seed_rows
+from larbinpack.run import Run
 
 logger = logging.getLogger("larbinpack")
 
@@ -71,7 +71,7 @@ async def _write(run: Run, path: Path, fill: Callable[[IO[str], Chains], int]) -
         draft = path.with_name(f".{path.name}.{os.getpid()}")
         try:
             with draft.open("w", newline="", encoding="utf-8") as file:
-                count = fill(file, Chains(run.store, run.keys.spell))
+                count = fill(file, Chains(run.store, run.keys.canonicalize))
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

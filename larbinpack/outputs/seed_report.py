@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from larbinpack.errors import Reason
+from larbinpack.features.refresh.feature import is_written
 from larbinpack.frontier.shard import Queue
-from larbinpack.outputs.chains import Chains
-from larbinpack.policy.link import CHECK, Link
-from larbinpack.policy.refresh import is_written
+from larbinpack.job.chains import Chains
+from larbinpack.job.link import CHECK, Link
 from larbinpack.stores.migration import link_in
 from larbinpack.stores.tables import HISTORY, SEED_ROWS, SPENT_BUDGETS, Record
 

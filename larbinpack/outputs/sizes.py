@@ -6,9 +6,9 @@ import logging
 from collections import Counter
 from uuid import uuid4
 
-from larbinpack.core.run import Run
-from larbinpack.job.tickets import when_acknowledged
+from larbinpack.job.in_flight import when_acknowledged
 from larbinpack.outputs.base import Capture, Output
+from larbinpack.run import Run
 from larbinpack.stores.tables import SIZES
 
 logger = logging.getLogger("larbinpack")

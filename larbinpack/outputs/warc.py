@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
-from larbinpack.core.run import Run
+from larbinpack.crawl.redirects import REDIRECTS
 from larbinpack.errors import missing_extra
-from larbinpack.job.tickets import Target, when_acknowledged
+from larbinpack.job.in_flight import Target, when_acknowledged
+from larbinpack.job.link import ASSET, CHECK, SITEMAP, Link
 from larbinpack.net.messages import Fetched, Fields, Request
 from larbinpack.outputs.base import Capture, Output, try_lock, writable_folder
-from larbinpack.policy.link import ASSET, CHECK, SITEMAP, Link
-from larbinpack.policy.redirects import REDIRECTS
+from larbinpack.run import Run
 from larbinpack.stores.tables import WARC_LENGTHS, WARC_ORIGINALS
 
 try:

@@ -17,13 +17,13 @@ _SECRET_IN_RESPONSES = (b"Set-Cookie", b"Authentication-Info", b"Authorization")
 _FRAMING = (b"Content-Length", b"Transfer-Encoding")
 
 
-class Head(StatusAndHeaders):  # type: ignore[misc]
+class HttpHead(StatusAndHeaders):  # type: ignore[misc]
     def to_ascii_bytes(self, filter_func: Any = None) -> Any:
         """Keep the server's bytes, which warcio would percent-encode."""
         return self.to_bytes(filter_func, "latin-1")
 
 
-def response_head(page: Capture) -> Head:
+def response_head(page: Capture) -> HttpHead:
     """Made to describe the body as it is stored."""
     response = page.fetched
     left_out = (*_FRAMING, *_SECRET_IN_RESPONSES)
@@ -32,17 +32,17 @@ def response_head(page: Capture) -> Head:
     )
     status = f"{response.status} {responses.get(response.status, 'Unknown')}"
     protocol = "HTTP/1.0" if response.version == "1.0" else "HTTP/1.1"
-    return Head(status, [*lines, ("Content-Length", str(page.size))], protocol)
+    return HttpHead(status, [*lines, ("Content-Length", str(page.size))], protocol)
 
 
-def request_head(page: Capture, sent: Fields) -> Head:
+def request_head(page: Capture, sent: Fields) -> HttpHead:
     method = "GET"
     if through_scrapy := getattr(page.fetched.response, "request", None):
         method, sent = through_scrapy.method, sent | dict(through_scrapy.headers.items())
     origin, path = split(page.url) if "/" in page.url[8:] else (page.url, "/")
     lines = _lines({name: values for name, values in sent.items() if name.startswith(_PUBLIC_IN_REQUESTS)})
     host = ("Host", without_credentials(origin).partition("//")[2])
-    return Head(f"{path.partition('#')[0]} HTTP/1.1", [host, *lines], method)
+    return HttpHead(f"{path.partition('#')[0]} HTTP/1.1", [host, *lines], method)
 
 
 def _lines(headers: Fields) -> list[tuple[str, str]]:

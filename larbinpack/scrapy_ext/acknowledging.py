@@ -12,7 +12,7 @@ from scrapy.http import Response
 from twisted.python.failure import Failure
 
 from larbinpack.errors import FetchError, Reason
-from larbinpack.job.tickets import Ticket, current_ticket
+from larbinpack.job.in_flight import InFlight, current_flight
 from larbinpack.scrapy_ext import hooks
 from larbinpack.scrapy_ext.errors import NotSent, code_error, explain
 from larbinpack.scrapy_ext.middlewares import PolitenessMiddleware
@@ -26,7 +26,7 @@ NEVER_SENT = (Reason.SET_ASIDE, Reason.ROBOTS_UNAVAILABLE)
 class Acknowledger:
     def __init__(self, crawler: Crawler, unstorable: Unstorable) -> None:
         self._project, self._unstorable = project_of(crawler), unstorable
-        self._run, self._tickets = self._project.run, self._project.tickets
+        self._run, self._flights = self._project.run, self._project.flights
         self._has_gate = any(
             isinstance(each, PolitenessMiddleware)
             for each in getattr(getattr(crawler.engine.downloader, "middleware", None), "middlewares", ())
@@ -35,45 +35,45 @@ class Acknowledger:
         for signal in (signals.spider_error, signals.item_error):
             crawler.signals.connect(self._code_failed, signal)
 
-    def follow(self, ticket: Ticket, request: Request) -> None:
-        self._tickets.add(request, ticket)
+    def follow(self, flight: InFlight, request: Request) -> None:
+        self._flights.add(request, flight)
 
     def replace(self, request: Request, by: Request) -> None:
         """The engine will download another in its place."""
         self._unstorable.replace(request, by)
-        if ticket := self._tickets.take(request):
-            self.follow(ticket, by)
+        if flight := self._flights.take(request):
+            self.follow(flight, by)
 
     def skip(self, request: Request) -> None:
         """The engine will not get it."""
         if work := self._unstorable.downloaded(request):
             self._work_done(None, work)
-        elif ticket := self._tickets.take(request):
-            self._run.dispatcher.downloaded(ticket)
-            self._run.politeness.release(ticket)
-            self._done(None, ticket)
+        elif flight := self._flights.take(request):
+            self._run.dispatcher.downloaded(flight)
+            self._run.politeness.release(flight)
+            self._done(None, flight)
 
     def _downloaded(self, result: Response | Request | Failure, request: Request) -> Any:
-        if not (ticket := self._tickets.take(request)):
+        if not (flight := self._flights.take(request)):
             work = self._unstorable.downloaded(request)
             return self._pass_on_work(result, request, work) if work else self._pass_on(result, request)
         run = self._run
-        run.dispatcher.downloaded(ticket)
+        run.dispatcher.downloaded(flight)
         is_ignored = isinstance(result, Failure) and result.check(IgnoreRequest)
         run.politeness.release(
-            ticket, was_sent_unseen=bool(ticket.sent) or not (self._has_gate or is_ignored)
+            flight, was_sent_unseen=bool(flight.sent) or not (self._has_gate or is_ignored)
         )
-        if ticket.is_withdrawn:
-            return ticket.end(is_acknowledged=False)
+        if flight.is_requeued:
+            return flight.end(is_acknowledged=False)
         if self._may_be_dropped(result):
-            ticket.is_withdrawn = True
+            flight.is_requeued = True
         elif isinstance(result, Failure) and result.value:
             self._report(request, explain(result.value))
-        ticket.successor = result if isinstance(result, Request) else None
+        flight.successor = result if isinstance(result, Request) else None
         context = copy_context()
-        context.run(current_ticket.set, ticket)
+        context.run(current_flight.set, flight)
         context.run(current_work.set, None)
-        return context.run(self._pass_on, result, request).addBoth(self._done, ticket)
+        return context.run(self._pass_on, result, request).addBoth(self._done, flight)
 
     def _may_be_dropped(self, result: Response | Request | Failure) -> bool:
         return isinstance(result, Failure) and bool(
@@ -92,7 +92,7 @@ class Acknowledger:
             work.failure = f"status {result.status}"
         work.successor = result if isinstance(result, Request) else None
         context = copy_context()
-        context.run(current_ticket.set, None)
+        context.run(current_flight.set, None)
         context.run(current_work.set, work)
         return context.run(self._pass_on, result, request).addCallback(self._work_done, work)
 
@@ -104,21 +104,21 @@ class Acknowledger:
             work.part_done()
         return result
 
-    def _done(self, result: Any, ticket: Ticket) -> Any:
-        is_done = not (ticket.is_withdrawn or isinstance(result, Failure))
-        if is_done := is_done and ticket.frontier is self._run.queue.frontier:
-            self._project.records.release(ticket.entry.record)
-        ticket.end(is_done)
+    def _done(self, result: Any, flight: InFlight) -> Any:
+        is_done = not (flight.is_requeued or isinstance(result, Failure))
+        if is_done := is_done and flight.frontier is self._run.queue.frontier:
+            self._project.records.release(flight.entry.record)
+        flight.end(is_done)
         return result
 
     def _code_failed(self, failure: Failure, response: Response | Failure | None) -> None:
-        ticket, work = current_ticket.get(), current_work.get()
-        if ticket and self._run.supervisor.engine.is_closing():
-            ticket.is_withdrawn = True  # it may have lost a download that it awaited
+        flight, work = current_flight.get(), current_work.get()
+        if flight and self._run.supervisor.engine.is_closing():
+            flight.is_requeued = True  # it may have lost a download that it awaited
         elif work and self._run.supervisor.engine.is_closing():
             work.is_left = True
-        elif ticket and ticket.target.is_link:
-            ticket.error = code_error(failure.value)
+        elif flight and flight.target.is_link:
+            flight.error = code_error(failure.value)
         elif request := getattr(response, "request", None):
             self._report(request, code_error(failure.value))
 

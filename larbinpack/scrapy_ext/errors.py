@@ -7,7 +7,7 @@ import copy
 from scrapy.exceptions import DropItem, IgnoreRequest
 
 from larbinpack.errors import FetchError, Reason
-from larbinpack.job.tickets import Withdrawn
+from larbinpack.job.in_flight import Requeued
 from larbinpack.urls.parse import without_credentials
 
 # By name, since Scrapy's releases and download handlers each have some of these.
@@ -32,7 +32,7 @@ class Refused(FetchError, IgnoreRequest):
     """What an errback gets for a request that we do not send."""
 
 
-class NotSent(Withdrawn, IgnoreRequest):
+class NotSent(Requeued, IgnoreRequest):
     pass
 
 

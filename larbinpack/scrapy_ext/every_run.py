@@ -15,8 +15,8 @@ from functools import partial
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
-from larbinpack.core.run import Run
 from larbinpack.errors import JobError
+from larbinpack.run import Run
 from larbinpack.scrapy_ext.starts import START_IS_OVER
 from larbinpack.scrapy_ext.unstorable import Unstorable, Work, current_work
 from larbinpack.stores.tables import HAS_EVERY_RUN

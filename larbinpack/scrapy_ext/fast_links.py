@@ -13,7 +13,7 @@ from scrapy.link import Link
 from scrapy.linkextractors import LinkExtractor
 
 from larbinpack.extract.markup import anchors_on
-from larbinpack.job.tickets import Ticket, current_ticket
+from larbinpack.job.in_flight import InFlight, current_flight
 from larbinpack.urls.key import is_plain
 from larbinpack.urls.parse import Base, split
 from larbinpack.urls.recent import RecentLinks, same_throughout_origin
@@ -37,9 +37,9 @@ class FastLinkExtractor(LinkExtractor):
         self._extensions = tuple(self.deny_extensions)
 
     def extract_links(self, response: TextResponse) -> list[Link]:
-        ticket = current_ticket.get()
+        flight = current_flight.get()
         if not self._is_simple:
-            return [link for link in super().extract_links(response) if not _is_seen(ticket, link.url)]
+            return [link for link in super().extract_links(response) if not _is_seen(flight, link.url)]
         base, base_url, hrefs, anchors = _anchors_on(response, details=True)
         return [
             Link(url, anchors[at]["text"], nofollow="nofollow" in (anchors[at]["rel"] or "").lower())
@@ -71,13 +71,13 @@ def _request(url: str, callback: Any, meta: dict[str, Any] | None = None, **fiel
 
 def _unseen(base: Base, base_url: str, hrefs: list[str]) -> dict[str, int]:
     """The URLs that the crawl has not seen, each with the position of its first link."""
-    ticket, unseen = current_ticket.get(), dict[str, int]()
+    flight, unseen = current_flight.get(), dict[str, int]()
     # Only what the table is known to hold is cached, so all extractors can share the cache.
-    seen = _recent.setdefault(ticket.frontier, RecentLinks()).within(split(base_url)[0]) if ticket else set()
+    seen = _recent.setdefault(flight.frontier, RecentLinks()).within(split(base_url)[0]) if flight else set()
     for at, href in enumerate(hrefs):
         if href in seen or (url := base.resolve(href)) in unseen:
             continue
-        if url is not None and url not in seen and not _is_seen(ticket, url):
+        if url is not None and url not in seen and not _is_seen(flight, url):
             unseen[url] = at
         elif known := href if same_throughout_origin(href) else url:
             seen.add(known)
@@ -95,5 +95,5 @@ def _anchors_on(
     return Base(found[0], response.encoding), *found
 
 
-def _is_seen(ticket: Ticket | None, url: str) -> bool:
-    return bool(ticket and ticket.has_seen and url.startswith("http") and ticket.has_seen(url))
+def _is_seen(flight: InFlight | None, url: str) -> bool:
+    return bool(flight and flight.has_seen and url.startswith("http") and flight.has_seen(url))

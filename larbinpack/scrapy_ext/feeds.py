@@ -19,14 +19,14 @@ from scrapy.crawler import Crawler
 from scrapy.extensions.feedexport import FeedExporter, FeedSlot, ItemFilter
 from scrapy.utils.defer import ensure_awaitable
 
-from larbinpack.core.run import Run
+from larbinpack.crawl.page import Page
 from larbinpack.errors import JobError
-from larbinpack.job.tickets import current_ticket
+from larbinpack.job.in_flight import current_flight
 from larbinpack.outputs.csv_columns import widen
 from larbinpack.outputs.feed_files import FeedFiles, Ledger
 from larbinpack.outputs.feed_spec import Feed, feeds_in, path_of
 from larbinpack.outputs.lines import check_writable, sound_length, sync
-from larbinpack.policy.page import Page
+from larbinpack.run import Run
 from larbinpack.scrapy_ext import hooks
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.stores.migration import unpickle
@@ -192,8 +192,8 @@ class Feeds:
 
     def _was_written_before(self, item: Any) -> bool:
         """A finished job asks for its start URLs again. With -O, their items must not pile up."""
-        ticket, queue = current_ticket.get(), self._run.queue
-        if not (ticket and ticket.target.subject.meta.get("is_start_request")):
+        flight, queue = current_flight.get(), self._run.queue
+        if not (flight and flight.target.subject.meta.get("is_start_request")):
             return False
         key = hash128(repr(sorted(ItemAdapter(item).items(), key=repr)).encode())
         of_this_round = variant(key, self._start_round)

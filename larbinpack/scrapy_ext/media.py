@@ -10,7 +10,7 @@ from typing import Any
 from scrapy.crawler import Crawler
 from twisted.internet.defer import Deferred, maybeDeferred
 
-from larbinpack.core.run import Run
+from larbinpack.run import Run
 from larbinpack.stores.tables import ROUND_BEGAN
 
 

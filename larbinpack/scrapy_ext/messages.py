@@ -11,7 +11,7 @@ from scrapy import Request
 from scrapy.http import Headers, HtmlResponse, Response, TextResponse
 from scrapy.responsetypes import responsetypes
 
-from larbinpack.job.tickets import Target, Ticket
+from larbinpack.job.in_flight import InFlight, Target
 from larbinpack.net import messages
 from larbinpack.net.messages import Fetched
 from larbinpack.urls.parse import normalize
@@ -29,7 +29,7 @@ class LinkDownload:
 
     request: messages.Request
     target: Target
-    ticket: Ticket | None
+    flight: InFlight | None
     fetched: Fetched | None = None  # if our handler has downloaded it
 
     def __deepcopy__(self, memo: object) -> LinkDownload:

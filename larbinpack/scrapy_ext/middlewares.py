@@ -14,9 +14,9 @@ from scrapy.exceptions import CloseSpider, NotConfigured
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
-from larbinpack.core.politeness import BUSY, Turn, retry_after
 from larbinpack.errors import NO_ANSWER, FetchError
-from larbinpack.job.tickets import Target, Ticket, Withdrawn
+from larbinpack.fetch.politeness import BUSY, Turn, retry_after
+from larbinpack.job.in_flight import InFlight, Requeued, Target
 from larbinpack.job.timing import now
 from larbinpack.net import guard
 from larbinpack.scrapy_ext import hooks, watchers
@@ -42,23 +42,23 @@ class _Middleware:
         return cls(crawler)
 
     async def process_request(self, request: Request) -> None:
-        ticket: Ticket | None
+        flight: InFlight | None
         if download := request.meta.get(LINK):
-            seen, ticket = self._project.target_for(request, is_owned=False), download.ticket
+            seen, flight = self._project.target_for(request, is_owned=False), download.flight
             target = replace(download.target, url=seen.url, slot=seen.slot, is_proxied=seen.is_proxied)
         else:
-            ticket = next((each for each in self._project.tickets.get(request, ()) if not each.sent), None)
-            target = self._project.target_for(request, is_owned=ticket is not None)
+            flight = next((each for each in self._project.flights.get(request, ()) if not each.sent), None)
+            target = self._project.target_for(request, is_owned=flight is not None)
         try:
-            await self._check(request, target, ticket)
-        except Withdrawn:
-            if ticket:
-                ticket.is_withdrawn = True
+            await self._check(request, target, flight)
+        except Requeued:
+            if flight:
+                flight.is_requeued = True
             raise NotSent from None
         except FetchError as error:
             raise error if download else for_scrapy(error) from None
 
-    async def _check(self, request: Request, target: Target, ticket: Ticket | None) -> None:
+    async def _check(self, request: Request, target: Target, flight: InFlight | None) -> None:
         raise NotImplementedError
 
 
@@ -79,7 +79,7 @@ class RobotsMiddleware(_Middleware):
             crawler.signals.connect(self._received, signals.response_received)
             crawler.signals.connect(self._close_if_denied, signals.spider_idle)
 
-    async def _check(self, request: Request, target: Target, ticket: Ticket | None) -> None:
+    async def _check(self, request: Request, target: Target, flight: InFlight | None) -> None:
         if target.url and target.obeys_robots:
             robots, (origin, path) = self._project.run.robots, split(target.url)
             file = await robots.file_for(origin, target)
@@ -116,9 +116,9 @@ class PolitenessMiddleware(_Middleware):
         self._proxy_pauses = ProxyPauses(self._project.run)
         self._may_rotate = has_own(crawler.settings, "DOWNLOADER_MIDDLEWARES")
 
-    async def _check(self, request: Request, target: Target, ticket: Ticket | None) -> None:
-        if ticket and ticket.refusal:
-            raise ticket.refusal
+    async def _check(self, request: Request, target: Target, flight: InFlight | None) -> None:
+        if flight and flight.refusal:
+            raise flight.refusal
         if not (host := urlparse_cached(request).hostname):
             return
         if target.is_link and target.is_proxied:
@@ -127,19 +127,19 @@ class PolitenessMiddleware(_Middleware):
             await guard.addresses_within(target.reach, host, self._project.resolver)
         await hooks.wait_out_delay(self._crawler, request)
         if target.is_proxied:
-            await self._proxy_pauses.wait(host, request.meta["proxy"], ticket)
+            await self._proxy_pauses.wait(host, request.meta["proxy"], flight)
         try:
-            turn = await self._politeness.begin(target, host, ticket)
-        except Withdrawn:
+            turn = await self._politeness.begin(target, host, flight)
+        except Requeued:
             clock = self._politeness.clocks[target.slot]
             if (
-                ticket
-                and clock is not ticket.host_queue.clock
+                flight
+                and clock is not flight.host_queue.clock
                 and self._politeness.clocks.is_too_long(clock, now())
             ):
                 # A middleware has chosen the slot, and would choose it again at once.
                 self._politeness.rest(
-                    ticket.host_queue.clock, clock.due, clock.aside or "it asked for a pause"
+                    flight.host_queue.clock, clock.due, clock.aside or "it asked for a pause"
                 )
             raise
         self._turns.add(request, turn)
@@ -171,12 +171,12 @@ class PolitenessMiddleware(_Middleware):
     def process_exception(self, request: Request, exception: Exception) -> None:
         if turn := self._turns.take(request):
             self._politeness.end(turn, error=(error := explain(exception)))
-            is_own = turn.ticket and not turn.target.is_link
+            is_own = turn.flight and not turn.target.is_link
             if (
-                turn.ticket
+                turn.flight
                 and is_own
                 and error.reason in NO_ANSWER
                 and self._politeness.connectivity.is_paused
             ):
-                turn.ticket.is_withdrawn = True  # our own outage costs no retry
+                turn.flight.is_requeued = True  # our own outage costs no retry
                 raise NotSent

@@ -13,12 +13,12 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
 from scrapy.http import Response
 
-from larbinpack.core.run import Run
-from larbinpack.job.tickets import current_ticket
+from larbinpack.crawl.page import Page
+from larbinpack.job.in_flight import current_flight
+from larbinpack.job.link import Link
 from larbinpack.net.messages import Fetched
 from larbinpack.outputs.base import Capture, Output
-from larbinpack.policy.link import Link
-from larbinpack.policy.page import Page
+from larbinpack.run import Run
 from larbinpack.scrapy_ext.errors import Duplicate
 from larbinpack.scrapy_ext.messages import fetched_of
 
@@ -120,5 +120,5 @@ class Outputs:
 
 
 def _page_of(item: Any) -> Page | None:
-    ticket = current_ticket.get()
-    return item if isinstance(item, Page) and item.link else ticket.page if ticket else None
+    flight = current_flight.get()
+    return item if isinstance(item, Page) and item.link else flight.page if flight else None

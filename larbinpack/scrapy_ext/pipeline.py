@@ -12,10 +12,10 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 
+from larbinpack.crawl.page import Page
 from larbinpack.errors import FetchError
-from larbinpack.job.tickets import Ticket, current_ticket, when_acknowledged
-from larbinpack.policy.duplicates import Claim
-from larbinpack.policy.page import Page
+from larbinpack.job.duplicates import Claim
+from larbinpack.job.in_flight import InFlight, current_flight, when_acknowledged
 from larbinpack.scrapy_ext.errors import Duplicate
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.seen.classic import content_code
@@ -45,29 +45,29 @@ class HashDupPipeline:
 
     async def process_item(self, item: Any) -> Any:
         _claim.set(None)
-        ticket = current_ticket.get()
-        page = item if isinstance(item, Page) else ticket.page if ticket else None
-        if not (self._hears_of_written or (ticket and ticket.page is item)):
+        flight = current_flight.get()
+        page = item if isinstance(item, Page) else flight.page if flight else None
+        if not (self._hears_of_written or (flight and flight.page is item)):
             # A request's only item is settled when the request ends, which is cheaper than a signal.
             self._hears_of_written = True
             self._crawler.signals.connect(self._written, signals.item_scraped)
-        if (content := self._content(item, page, ticket)) is None:
+        if (content := self._content(item, page, flight)) is None:
             return item
         try:
-            claim = await self._duplicates.claim(*content, ticket)
+            claim = await self._duplicates.claim(*content, flight)
             if isinstance(item, Page) and item.sketch and item.link:
                 await self._duplicates.test_likeness(claim, content[0], item.link.url, item.sketch)
         except FetchError as error:
-            if ticket and page is not None and page.fetched:
+            if flight and page is not None and page.fetched:
                 error.status = page.fetched.status
-                ticket.error = error.with_traceback(None)
+                flight.error = error.with_traceback(None)
             else:
                 self._run.supervisor.counts[f"larbin/error/{error.reason}"] += 1
             raise Duplicate(f"Duplicate: {error.detail}", log_level="DEBUG") from None
         _claim.set(claim)
         return item
 
-    def _content(self, item: Any, page: Page | None, ticket: Ticket | None) -> tuple[str, int] | None:
+    def _content(self, item: Any, page: Page | None, flight: InFlight | None) -> tuple[str, int] | None:
         """The host within which to compare, "" for anywhere, and the digest to compare."""
         is_classic = self._options.dedup == "classic"
         if item is not page and (names := self._options.dedup_fields):
@@ -80,9 +80,9 @@ class HashDupPipeline:
             return None
         assert page.link and page.fetched
         digest = content_code(page.fetched.body) if is_classic else page.digest
-        if ticket and ticket.page is not item:  # a hook's items are duplicates if their page is
-            ticket.items += 1
-            digest = variant(digest, ticket.items)
+        if flight and flight.page is not item:  # a hook's items are duplicates if their page is
+            flight.items += 1
+            digest = variant(digest, flight.items)
         return page.link.host, digest
 
     def _written(self) -> None:

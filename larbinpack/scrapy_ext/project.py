@@ -19,19 +19,19 @@ from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.request import RequestFingerprinter
 
-from larbinpack.core.run import Run
+from larbinpack.crawl.page import Page
 from larbinpack.errors import FetchError, JobError, Reason
+from larbinpack.fetch.session import SECRET_HEADERS
 from larbinpack.frontier.clock import Pace
 from larbinpack.frontier.robots import product_tokens
+from larbinpack.job.in_flight import InFlight, Requeued, Target
+from larbinpack.job.link import Link
 from larbinpack.job.supervisor import Supervisor
-from larbinpack.job.tickets import Target, Ticket, Withdrawn
 from larbinpack.job.timing import now
 from larbinpack.net import messages
 from larbinpack.net.client import Client
 from larbinpack.net.messages import Fetched
-from larbinpack.policy.link import Link
-from larbinpack.policy.page import Page
-from larbinpack.policy.session import SECRET_HEADERS
+from larbinpack.run import Run
 from larbinpack.scrapy_ext import hooks, watchers
 from larbinpack.scrapy_ext.by_request import ByRequest
 from larbinpack.scrapy_ext.errors import explain
@@ -74,7 +74,7 @@ class ScrapyProject:
             raise JobError(f"{what} needs larbinpack's scheduler: remove the SCHEDULER setting")
         self.resolver = resolver_for(settings)
         self.client = Client(client_settings(settings), self.resolver)
-        self.tickets = ByRequest[Ticket]()  # of the project's requests that are downloading
+        self.flights = ByRequest[InFlight]()  # of the project's requests that are downloading
         hook = getattr(self._spider, "filter_link", None)
         with ExitStack() as on_error:
             store = on_error.enter_context(closing(open_store(options, settings)))
@@ -163,21 +163,21 @@ class ScrapyProject:
     def _watches_responses(self) -> bool:
         return watchers.watches_responses(self._crawler)
 
-    async def download(self, request: messages.Request, target: Target, ticket: Ticket | None) -> Fetched:
-        download, crawler = LinkDownload(request, target, ticket), self._crawler
+    async def download(self, request: messages.Request, target: Target, flight: InFlight | None) -> Fetched:
+        download, crawler = LinkDownload(request, target, flight), self._crawler
         theirs = self._request_for(download)
-        if ticket:
+        if flight:
             told = {"request": theirs, "spider": crawler.spider, "dont_log": IgnoreRequest}
             for _, result in crawler.signals.send_catch_log(signals.request_scheduled, **told):
                 if isinstance(getattr(result, "value", None), IgnoreRequest):
                     raise explain(result.value)
         try:
             fetched = fetched_of(await crawler.engine.download_async(theirs), download.fetched)
-        except (FetchError, JobError, Withdrawn):
+        except (FetchError, JobError, Requeued):
             raise
         except Exception as error:
             if self.run.supervisor.engine.is_closing():
-                raise Withdrawn from None
+                raise Requeued from None
             raise explain(error.with_traceback(None)) from None
         if target.is_robots_txt and fetched.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
             # That is the proxy's answer, and says nothing of the site's rules.
@@ -226,9 +226,9 @@ class ScrapyProject:
                 signals.robots_parsed, robotparser=parser, request=request, response=response
             )
 
-    async def deliver(self, ticket: Ticket, page: Page) -> None:
-        scraper, ticket.page = self._crawler.engine.scraper, page
-        page.make_response = partial(_response_for, ticket.target.subject)
+    async def deliver(self, flight: InFlight, page: Page) -> None:
+        scraper, flight.page = self._crawler.engine.scraper, page
+        page.make_response = partial(_response_for, flight.target.subject)
         if self._watches_responses and (response := page.response):
             response.request.callback = self._spider.parse
             await scraper.enqueue_scrape(response, response.request).asFuture(asyncio.get_running_loop())

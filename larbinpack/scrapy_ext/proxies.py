@@ -6,11 +6,11 @@ import asyncio
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from larbinpack.core.run import Run
 from larbinpack.errors import FetchError, Reason
 from larbinpack.frontier.clock import LONGEST_BACK_OFF
-from larbinpack.job.tickets import Ticket, Withdrawn
+from larbinpack.job.in_flight import InFlight, Requeued
 from larbinpack.job.timing import now
+from larbinpack.run import Run
 
 MOST_HOSTS = 10_000
 MOST_MISSES = 30  # in a row; by then, a middleware that has another proxy would have chosen it
@@ -38,7 +38,7 @@ class ProxyPauses:
         if len(self._hosts) > MOST_HOSTS:
             self._hosts.popitem(last=False)
 
-    async def wait(self, host: str, proxy: str, ticket: Ticket | None) -> None:
+    async def wait(self, host: str, proxy: str, flight: InFlight | None) -> None:
         """Wait out a short pause. For a long one, a queued request is withdrawn to get another proxy."""
         if not (state := self._hosts.get(host)):
             return
@@ -49,9 +49,9 @@ class ProxyPauses:
             await asyncio.sleep(wait)
             return
         why, state.misses = f"it asked for a pause of {wait:.0f} s", state.misses + 1
-        if not ticket or (state.misses > MOST_MISSES and state.has_other):
+        if not flight or (state.misses > MOST_MISSES and state.has_other):
             raise FetchError(Reason.SET_ASIDE, why)  # this request is bound to its proxy
         if state.misses > MOST_MISSES:  # there is no other, so the pause is the host's
             is_too_long = wait > self._run.options.max_wait
-            self._run.politeness.rest(ticket.host_queue.clock, now() + wait, why if is_too_long else None)
-        raise Withdrawn
+            self._run.politeness.rest(flight.host_queue.clock, now() + wait, why if is_too_long else None)
+        raise Requeued

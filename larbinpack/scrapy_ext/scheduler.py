@@ -17,10 +17,10 @@ from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import Deferred
 
-from larbinpack.core.side_queues import host_queue_until
 from larbinpack.errors import JobError
 from larbinpack.frontier.shard import Offer
-from larbinpack.job.tickets import current_ticket
+from larbinpack.job.in_flight import current_flight
+from larbinpack.job.side_queues import host_queue_until
 from larbinpack.job.timing import now
 from larbinpack.scrapy_ext import collector, hooks
 from larbinpack.scrapy_ext.acknowledging import Acknowledger
@@ -110,13 +110,13 @@ class FourQueueScheduler(BaseScheduler):
     def enqueue_request(self, request: Request) -> bool:
         """Queue a request. False means that it was seen before, and the engine drops it."""
         is_start = bool(request.meta.get("is_start_request")) and not (
-            current_ticket.get() or current_work.get()
+            current_flight.get() or current_work.get()
         )
         return self._every_run.takes(request, is_start=is_start) or self._enqueue(request)
 
     def _enqueue(self, request: Request) -> bool:
-        run, ticket, home = self._run, current_ticket.get(), self._project.slot_of(request)
-        cause = ticket or current_work.get()
+        run, flight, home = self._run, current_flight.get(), self._project.slot_of(request)
+        cause = flight or current_work.get()
         replaces = cause is not None and cause.successor is request
         key = None
         if request.meta.pop("skip_dupefilter_once", False) or (replaces and self._comes_back(request)):
@@ -139,7 +139,7 @@ class FourQueueScheduler(BaseScheduler):
             self._counts["scheduler/enqueued"] += 1
             self._unstorable.add(request, home, key, error)
             return True
-        urgent = ticket.entry.is_urgent if ticket and replaces else request.priority > 0
+        urgent = flight.entry.is_urgent if flight and replaces else request.priority > 0
         priority = max(-MOST_PRIORITY, min(request.priority, MOST_PRIORITY))
         self._counts["scheduler/enqueued/memory" if record[:1] == b"R" else "scheduler/enqueued/disk"] += 1
         host_queue = host_queue_until(home, now() + wait) if (wait := hooks.delay_left(request)) else home
@@ -190,14 +190,14 @@ class FourQueueScheduler(BaseScheduler):
         return request
 
     def _next_stored(self) -> Request | None:
-        if self._every_run.holds_queue or (ticket := self._context.run(self._run.next_request)) is None:
+        if self._every_run.holds_queue or (flight := self._context.run(self._run.next_request)) is None:
             return None
         if self._loose_state:
             self._loose_state.begin()
-        self._counts[f"scheduler/dequeued/{'memory' if ticket.entry.record[:1] == b'R' else 'disk'}"] += 1
-        request: Request = ticket.target.subject
-        ticket.has_seen = self._has_seen if self._tests_seen else None
-        self._acknowledger.follow(ticket, request)
+        self._counts[f"scheduler/dequeued/{'memory' if flight.entry.record[:1] == b'R' else 'disk'}"] += 1
+        request: Request = flight.target.subject
+        flight.has_seen = self._has_seen if self._tests_seen else None
+        self._acknowledger.follow(flight, request)
         return request
 
     def _ask_subclass(self, next_request: Callable[[], Request | None]) -> Request | None:

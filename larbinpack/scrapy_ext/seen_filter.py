@@ -11,7 +11,7 @@ from scrapy.exceptions import NotConfigured
 from scrapy.http import Response
 from scrapy.utils.misc import load_object
 
-from larbinpack.job.tickets import current_ticket
+from larbinpack.job.in_flight import current_flight
 from larbinpack.scrapy_ext import watchers
 from larbinpack.scrapy_ext.dupefilter import BitTableDupeFilter
 from larbinpack.scrapy_ext.project import project_of
@@ -55,8 +55,8 @@ class SeenFilterMiddleware:
                 yield output
 
     def _test_for(self, response: Response | None) -> Callable[[Any], bool]:
-        ticket, counts = current_ticket.get(), self._counts
-        has_seen = ticket and ticket.has_seen
+        flight, counts = current_flight.get(), self._counts
+        has_seen = flight and flight.has_seen
         is_deepest = response and 0 < self._depth_limit <= response.meta.get("depth", 0)
         scheduling = (signals.request_scheduled, signals.request_dropped)
         if not has_seen or is_deepest or watchers.has_listeners(self._crawler, *scheduling):

@@ -13,10 +13,10 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.utils.misc import arg_to_iter
 
+from larbinpack.crawl.page import Page
 from larbinpack.errors import FetchError, JobError
-from larbinpack.job.tickets import current_ticket
-from larbinpack.policy.link import NewLink
-from larbinpack.policy.page import Page
+from larbinpack.job.in_flight import current_flight
+from larbinpack.job.link import NewLink
 from larbinpack.scrapy_ext.messages import fetched_of
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.urls.scope import IN_WORDS
@@ -82,12 +82,12 @@ class LarbinSpider(Spider):
 
     async def parse(self, response: Response, **kwargs: Any) -> Any:
         """Links come here as pages, and only if the project has something that must see them."""
-        ticket, links = current_ticket.get(), project_of(self.crawler).run.links
-        assert ticket and links
-        if not ticket.target.is_link:  # a subclass has yielded a Request of its own
-            ticket.page = await links.page_from(fetched_of(response), response.meta.get("depth", 0))
-            ticket.page.make_response = lambda fetched: fetched.response
-        page, output = ticket.page, self.loaded(ticket.page)
+        flight, links = current_flight.get(), project_of(self.crawler).run.links
+        assert flight and links
+        if not flight.target.is_link:  # a subclass has yielded a Request of its own
+            flight.page = await links.page_from(fetched_of(response), response.meta.get("depth", 0))
+            flight.page.make_response = lambda fetched: fetched.response
+        page, output = flight.page, self.loaded(flight.page)
         if inspect.iscoroutine(output):
             output = await output
         if output is None:

@@ -11,8 +11,8 @@ from typing import Any
 
 from scrapy import Spider
 
-from larbinpack.core.run import Run
 from larbinpack.errors import JobError
+from larbinpack.run import Run
 from larbinpack.scrapy_ext.settings import is_the_projects
 from larbinpack.stores.migration import unpickle
 from larbinpack.stores.tables import LOOSE_ATTRIBUTES, SPIDER_STATE

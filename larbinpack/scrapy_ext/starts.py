@@ -11,9 +11,9 @@ from typing import Any, Self
 from scrapy import Spider
 from scrapy.crawler import Crawler
 
-from larbinpack.core.run import Run
 from larbinpack.errors import JobError
 from larbinpack.job.timing import now
+from larbinpack.run import Run
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.scrapy_ext.settings import is_the_projects
 from larbinpack.seen.table import BitTable

@@ -17,8 +17,8 @@ from itertools import count
 
 from scrapy import Request
 
-from larbinpack.core.run import Run
-from larbinpack.job.tickets import Ticket, current_ticket
+from larbinpack.job.in_flight import InFlight, current_flight
+from larbinpack.run import Run
 
 logger = logging.getLogger("larbinpack")
 
@@ -45,7 +45,7 @@ class Work:
             work = work.parent
 
 
-# Set, in place of a ticket, for all that the answer to an unstorable request leads to.
+# Set, in place of a flight, for all that the answer to an unstorable request leads to.
 current_work: ContextVar[Work | None] = ContextVar("current_work", default=None)
 
 
@@ -63,7 +63,7 @@ class Unstorable:
         self.keys: set[int] = set()  # of requests that are seen, though the table does not say so
         self._waiting: dict[str, list[tuple[int, int, Request, Work]]] = {}  # a heap for each slot
         self._ready: dict[str, None] = {}  # slots that may have room for another download
-        self._producers: dict[Ticket, Work] = {}
+        self._producers: dict[InFlight, Work] = {}
 
     def __len__(self) -> int:
         return sum(map(len, self._waiting.values()))
@@ -123,20 +123,20 @@ class Unstorable:
         """There is none for a start request, which every run yields anew."""
         if work := current_work.get():
             return work if work.open_parts else None
-        if not (ticket := current_ticket.get()) or ticket.at_end is None:
+        if not (flight := current_flight.get()) or flight.at_end is None:
             return None
-        if ticket not in self._producers:
-            ticket.is_kept = True
-            self._producers[ticket] = Work(partial(self._remove, ticket))
-            ticket.when_ended(partial(self._producer_ended, ticket))
-        return self._producers[ticket]
+        if flight not in self._producers:
+            flight.is_kept = True
+            self._producers[flight] = Work(partial(self._remove, flight))
+            flight.when_ended(partial(self._producer_ended, flight))
+        return self._producers[flight]
 
-    def _producer_ended(self, ticket: Ticket, is_acknowledged: bool) -> None:
-        if (work := self._producers.pop(ticket, None)) and is_acknowledged:
+    def _producer_ended(self, flight: InFlight, is_acknowledged: bool) -> None:
+        if (work := self._producers.pop(flight, None)) and is_acknowledged:
             work.part_done()
 
-    def _remove(self, ticket: Ticket) -> None:
-        ticket.frontier.done(ticket.host_queue, ticket.entry)
+    def _remove(self, flight: InFlight) -> None:
+        flight.frontier.done(flight.host_queue, flight.entry)
 
     def _mark_seen(self, slot: str, key: int | None) -> None:
         if key is not None and key in self.keys and self._run.queue.shard_for(slot):

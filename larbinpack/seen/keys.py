@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 
 from larbinpack.seen.classic import url_code
-from larbinpack.urls.key import Spelling, canonical, hash128, variant
+from larbinpack.urls.key import Canonicalizer, canonical, hash128, variant
 
 
 class Keys:
@@ -13,16 +13,16 @@ class Keys:
         self, ignored_params: Collection[str], *, is_classic: bool, custom: Callable[[str], int] | None = None
     ) -> None:
         """``custom`` is a project's own fingerprinter, which then decides what is equal."""
-        trimmer = Spelling(ignored_params)
-        self.spell: Callable[[str], str] = trimmer if ignored_params else canonical
+        trimmer = Canonicalizer(ignored_params)
+        self.canonicalize: Callable[[str], str] = trimmer if ignored_params else canonical
         self.of_url: Callable[[str], int] = url_code if is_classic else self._hashed
         if custom:
             self.of_url = lambda url: custom(trimmer.strip(url))
 
     def tell_routes_apart(self) -> None:
         """For a crawl that renders. Its URLs have a fragment only where that is a page of its own."""
-        spell, of_url = self.spell, self.of_url
-        self.spell = lambda url: spell(url.partition("#")[0]) + "".join(url.partition("#")[1:])
+        canonicalize, of_url = self.canonicalize, self.of_url
+        self.canonicalize = lambda url: canonicalize(url.partition("#")[0]) + "".join(url.partition("#")[1:])
 
         def key_with_route(url: str) -> int:
             plain, _, route = url.partition("#")
@@ -31,4 +31,4 @@ class Keys:
         self.of_url = key_with_route
 
     def _hashed(self, url: str) -> int:
-        return hash128(self.spell(url).encode())
+        return hash128(self.canonicalize(url).encode())

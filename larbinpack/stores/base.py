@@ -39,7 +39,7 @@ class Batch:
     consumed: list[bytes] = field(default_factory=list)  # lines of input that are now queued
 
 
-class Head(NamedTuple):
+class QueueFront(NamedTuple):
     clock: ClockState | None
     entries: list[Entry]
 
@@ -83,7 +83,7 @@ class Store(ABC):
         """Store a batch so that, wherever this is cut short, nothing is removed before its sequel is in."""
 
     @abstractmethod
-    def heads(self, wanted: Sequence[tuple[int, str, int]]) -> list[Head]:
+    def heads(self, wanted: Sequence[tuple[int, str, int]]) -> list[QueueFront]:
         """For each shard, host queue and count: the stored clock and the first entries."""
 
     @abstractmethod

@@ -42,8 +42,8 @@ from larbinpack.stores.base import (
     Batch,
     Due,
     Fenced,
-    Head,
     Outage,
+    QueueFront,
     Store,
     T,
     unpack_clock,
@@ -188,7 +188,7 @@ class RedisStore(Store):
         if not all(accepted):
             raise Fenced("its leases ran out")
 
-    def heads(self, wanted: Sequence[tuple[int, str, int]]) -> list[Head]:
+    def heads(self, wanted: Sequence[tuple[int, str, int]]) -> list[QueueFront]:
         by_shard: dict[int, list[str | int]] = {}
         for shard, name, count in wanted:
             by_shard.setdefault(shard, []).extend((name, count))
@@ -198,7 +198,7 @@ class RedisStore(Store):
         for shard, name, _ in wanted:
             clock, *lists = next(answers[shard])
             entries = chain.from_iterable(unpack_entries(name, int(rank), data) for rank, data in lists)
-            heads.append(Head(unpack_clock(clock), list(entries)))
+            heads.append(QueueFront(unpack_clock(clock), list(entries)))
         return heads
 
     def due(self, shards: Sequence[int], now: float, limit: int, with_aside: bool) -> Due:

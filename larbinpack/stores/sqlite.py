@@ -17,7 +17,16 @@ from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import IN_RAM, Changes, Entry, Queue, Saved
 from larbinpack.seen.table import Logs
-from larbinpack.stores.base import FORMAT, Batch, Due, Head, Store, count_by_queue, pack_clock, unpack_clock
+from larbinpack.stores.base import (
+    FORMAT,
+    Batch,
+    Due,
+    QueueFront,
+    Store,
+    count_by_queue,
+    pack_clock,
+    unpack_clock,
+)
 from larbinpack.stores.tables import SHARD_STATE
 
 FILE_NAME = "larbin.sqlite"
@@ -212,12 +221,12 @@ class SqliteStore(Store):
         return self._db.execute("SELECT id, clock FROM lanes WHERE name = ?", [name]).fetchone() or (0, None)
 
     @_explained
-    def heads(self, wanted: Sequence[tuple[int, str, int]]) -> list[Head]:
+    def heads(self, wanted: Sequence[tuple[int, str, int]]) -> list[QueueFront]:
         heads = []
         for _, name, count in wanted:
             number, clock = self._host_queue(name)
             rows = self._db.execute(_ENTRIES, [number, count]).fetchall() if number else []
-            heads.append(Head(unpack_clock(clock), list(map(Entry._make, rows))))
+            heads.append(QueueFront(unpack_clock(clock), list(map(Entry._make, rows))))
         return heads
 
     @_explained

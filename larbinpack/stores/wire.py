@@ -105,15 +105,17 @@ def unpack_entries(host_queue: str, rank: int, values: list[bytes]) -> Iterator[
 def pack_letters(offers: list[Offer]) -> list[bytes]:
     # Keys are too long for JSON numbers.
     rows = [
-        (host_queue, str(key), record.decode(), priority, urgent, level, list(map(str, passes)), force)
-        for host_queue, key, record, priority, urgent, level, passes, force in offers
+        (host_queue, str(key), record.decode(), priority, urgent, level, list(map(str, again_if)), force)
+        for host_queue, key, record, priority, urgent, level, again_if, force in offers
     ]
     return [orjson.dumps(rows[at : at + CHUNK]) for at in range(0, len(rows), CHUNK)]
 
 
 def unpack_letters(letters: list[bytes]) -> list[Offer]:
     return [
-        Offer(host_queue, int(key), record.encode(), priority, urgent, level, tuple(map(int, passes)), force)
+        Offer(
+            host_queue, int(key), record.encode(), priority, urgent, level, tuple(map(int, again_if)), force
+        )
         for letter in letters
-        for host_queue, key, record, priority, urgent, level, passes, force in orjson.loads(letter)
+        for host_queue, key, record, priority, urgent, level, again_if, force in orjson.loads(letter)
     ]

@@ -48,7 +48,7 @@ def _any_of(names: list[str]) -> str:
     return "|".join(re.escape(name).replace(r"\*", r"[\w.-]*") for name in names) or "(?!)"
 
 
-class Spelling:
+class Canonicalizer:
     """Canonical URLs without session and tracking parameters. ``*`` in a name stands for any text."""
 
     def __init__(self, ignored_params: Collection[str] = ()) -> None:

@@ -82,7 +82,7 @@ def test_both_work_again_and_again_in_silence_and_leave_nothing(web, tmp_path):
     web.tree(40)
     text = """
         import asyncio, gc, logging, os, signal, sys, threading
-        import larbinpack.core.outcomes
+        import larbinpack.job.outcomes
         from larbinpack import acrawl, crawl
 
         def state():
@@ -195,7 +195,7 @@ def test_a_type_checker_knows_the_functions(tmp_path):
     )
     command = [sys.executable, "-m", "mypy", str(tmp_path / "use.py")]
     said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
-    assert "larbinpack.policy.page.Page" in said and 'Argument "delay"' in said and "Found 1 error" in said
+    assert "larbinpack.crawl.page.Page" in said and 'Argument "delay"' in said and "Found 1 error" in said
 
 
 def test_every_argument_is_typed():

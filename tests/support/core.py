@@ -5,13 +5,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 
-from larbinpack.core.run import Run
 from larbinpack.frontier.clock import Pace
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.net.client import Client, ClientSettings
 from larbinpack.net.dns import Resolver
 from larbinpack.options import Options, ScrapyOptions
 from larbinpack.outputs.reports import install_reports
+from larbinpack.run import Run
 from larbinpack.stores.opening import open_earlier
 from larbinpack.stores.sqlite import SqliteStore
 from larbinpack.urls.parse import split
@@ -105,7 +105,7 @@ class Crawl:
     async def robots_read(self, fetched, target):
         pass
 
-    async def deliver(self, ticket, page):
+    async def deliver(self, flight, page):
         self.pages.append(page)
         self.on_page(page)
         if len(self.pages) == self._stop_after:

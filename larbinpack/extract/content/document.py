@@ -20,7 +20,7 @@ _MAX_DEPTH = 256
 _SLOT_ID = re.compile(r"(.*)[BP](:[0-9a-f]+)")
 
 
-class Head(NamedTuple):
+class PageHead(NamedTuple):
     """What a page says of itself. `kind` is its Open Graph type."""
 
     title: str
@@ -43,7 +43,7 @@ def parse(html: str, xhtml: bool) -> Document:
     return document
 
 
-def head_of(document: Document) -> Head:
+def head_of(document: Document) -> PageHead:
     head = document.select_one("head") or document
 
     def read(selector: str) -> str:
@@ -51,7 +51,7 @@ def head_of(document: Document) -> Head:
         text = (element.attr("content") or element.text) if element else ""
         return " ".join(text[: 4 * _LONGEST_FIELD].split())[:_LONGEST_FIELD]
 
-    return Head(
+    return PageHead(
         title=read("title"),
         description=read("meta[name=description], meta[property='og:description']"),
         kind=read("meta[property='og:type']"),

@@ -9,7 +9,7 @@ from itertools import pairwise, repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from larbinpack.extract.content.document import Head
+from larbinpack.extract.content.document import PageHead
 from larbinpack.extract.content.outline import Outline
 
 Flags = NDArray[np.bool_]
@@ -57,7 +57,7 @@ class Tree:
     opening_words: list[bytes]  # of each run, after a separator
 
 
-def tree_of(outline: Outline, head: Head) -> Tree:
+def tree_of(outline: Outline, head: PageHead) -> Tree:
     entry_parents = np.array(outline.parents)
     starts_node = np.bincount(entry_parents[1:])[entry_parents] > 1
     starts_node[0] = True
@@ -100,7 +100,7 @@ def _lasts(parents: list[int]) -> Indexes:
     return np.array(lasts)
 
 
-def _count(outline: Outline, head: Head) -> NDArray[np.float64]:
+def _count(outline: Outline, head: PageHead) -> NDArray[np.float64]:
     """Make a row for each run. Sizes are in UTF-8, where a Chinese character weighs about as a syllable."""
     texts, names = outline.texts, outline.names
     encoded = [text.encode(errors="replace") for text in texts]

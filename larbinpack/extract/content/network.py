@@ -2,7 +2,7 @@
 
 Each node starts from its own numbers and words. In each round it then hears from its subtree, its
 ancestors and its neighbours, and learns where the rest of the likely content lies. `logits` uses only
-what NumPy and PyTorch spell alike, so that training runs this same code.
+what NumPy and PyTorch canonicalize alike, so that training runs this same code.
 """
 
 import math

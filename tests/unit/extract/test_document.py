@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from larbinpack.extract import markup, metadata, walls
+from larbinpack.extract import challenges, markup, metadata
 from larbinpack.extract.document import Wanted, is_quick, read, text_of
 from larbinpack.extract.selectors import parse_selectors
 
@@ -129,21 +129,21 @@ WALLS = [
         None,
     ),
     (200, "<form><input name=email>Prove you are human<div class=g-recaptcha></div></form>", None),
-    (200, "<title>On walls</title><code>window._cf_chl_opt</code><script src=a.js></script>", None),
+    (200, "<title>On challenges</title><code>window._cf_chl_opt</code><script src=a.js></script>", None),
     (200, f"<title>Are you a robot?</title>{PROSE}<a href=/>Home</a><script src=a.js></script>", None),
 ]
 
 
-@pytest.mark.parametrize(("status", "html", "wall"), WALLS)
-def test_walls(status, html, wall):
-    assert walls.wall_in(status, HTML, html.encode()) == wall
+@pytest.mark.parametrize(("status", "html", "challenge"), WALLS)
+def test_walls(status, html, challenge):
+    assert challenges.challenge_in(status, HTML, html.encode()) == challenge
     if status == 200:
-        assert document(html).wall == wall
+        assert document(html).challenge == challenge
 
 
 def test_a_wall_by_its_header_gives_no_content():
     found = document(PROSE, {"X-Amzn-Waf-Action": "challenge"}, fields=("text",))
-    assert (found.wall, "text" in found.fields) == ("AWS WAF", False)
+    assert (found.challenge, "text" in found.fields) == ("AWS WAF", False)
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from larbinpack.crawl.seeds.sources import Source
 from larbinpack.errors import JobError
 from larbinpack.frontier import robots
-from larbinpack.policy.seeds import Source
 
 US = frozenset({"larbinpack"})
 ROBOTS_PIECES = [

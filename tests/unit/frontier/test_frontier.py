@@ -35,7 +35,7 @@ class Rig:
 
     def commit(self):
         frontier = self.frontier
-        self.store.commit(Batch(frontier.cut(self.now)))
+        self.store.commit(Batch(frontier.take_changes(self.now)))
         due = self.store.due(
             [0], self.now, frontier.max_host_queues - len(frontier.host_queues), frontier.has_work(self.now)
         )

@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
+from larbinpack.crawl.seeds.seeder import Input
 from larbinpack.job.timing import Freezes
 from larbinpack.monitor import listing
 from larbinpack.options import Options
-from larbinpack.policy.seeder import Input
 from larbinpack.stores.sqlite import SqliteStore
 from tests.support.core import Crawl
 from tests.support.web import HANG_UP, Reply, free_port, in_turn, moved, page

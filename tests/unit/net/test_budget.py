@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from larbinpack.net.budget import Budget
+from larbinpack.net.budget import ByteBudget
 from tests.unit.net.support import OK, Net, on_loop, run, sized
 
 MB = 1 << 20
@@ -54,7 +54,7 @@ async def test_small_pages_wait_too_while_many_are_unhandled():
 
 @given(st.lists(st.tuples(st.lists(st.integers(0, 200), max_size=3), st.none() | st.integers(0, 9))))
 def test_everyone_gets_a_turn_within_the_limit_whoever_is_cancelled(plans):
-    budget = Budget(600)
+    budget = ByteBudget(600)
 
     async def use(sizes):
         with budget.share() as share:

@@ -1,6 +1,6 @@
 import pytest
 
-from larbinpack.urls.key import Spelling
+from larbinpack.urls.key import Canonicalizer
 from larbinpack.urls.parse import host_of, normalize, split
 from larbinpack.urls.scope import Owner, Scope
 
@@ -64,4 +64,6 @@ def test_a_seed_that_moves_to_another_domain(path, is_home):
     ],
 )
 def test_only_tokens_are_session_ids(value, is_token):
-    assert (Spelling(["session_id"])(f"http://a.test/?session_id={value}") == "http://a.test/") == is_token
+    assert (
+        Canonicalizer(["session_id"])(f"http://a.test/?session_id={value}") == "http://a.test/"
+    ) == is_token

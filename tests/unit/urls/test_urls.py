@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from w3lib.url import canonicalize_url, safe_url_string
 
 from larbinpack.options import Options
-from larbinpack.urls.key import Spelling, canonical, is_plain
+from larbinpack.urls.key import Canonicalizer, canonical, is_plain
 from larbinpack.urls.parse import Base, domain_of, host_of, normalize, split, without_credentials
 from larbinpack.urls.reach import Reach, reach_needed
 from larbinpack.urls.scope import Owner, Scope
@@ -54,7 +54,7 @@ def test_the_short_cut_agrees_with_scrapys_fingerprinter(path, query):
     ],
 )
 def test_session_and_tracking_parameters_do_not_count(path, spelled):
-    assert Spelling(Options().ignored_params)("http://a.test" + path) == "http://a.test" + spelled
+    assert Canonicalizer(Options().ignored_params)("http://a.test" + path) == "http://a.test" + spelled
 
 
 @pytest.mark.parametrize(

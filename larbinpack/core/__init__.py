@@ -1,1 +1,0 @@
-"""From a queued entry to its outcome. No Scrapy."""

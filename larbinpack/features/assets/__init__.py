@@ -1,0 +1,1 @@
+"""What pages need in order to be shown."""

@@ -1,0 +1,1 @@
+"""A crawl in the user's name: links that act, and sessions that end."""

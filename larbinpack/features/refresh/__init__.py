@@ -1,0 +1,1 @@
+"""Write only what is new, changed or gone."""

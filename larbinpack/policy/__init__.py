@@ -1,1 +1,0 @@
-"""What the larbin spider asks for, follows and writes. No Scrapy."""
