@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from larbinpack.api.functions import acrawl as acrawl
     from larbinpack.api.functions import crawl as crawl
-    from larbinpack.crawl.page import Page as Page
+    from larbinpack.crawling.page import Page as Page
     from larbinpack.errors import FetchError as FetchError
     from larbinpack.errors import JobError as JobError
     from larbinpack.errors import Reason as Reason
@@ -34,8 +34,8 @@ _MODULES = {
     "HashDupPipeline": "scrapy_ext.pipeline",
     "JobError": "errors",
     "LarbinSpider": "scrapy_ext.spider",
-    "NewLink": "policy.link",
-    "Page": "policy.page",
+    "NewLink": "job.link",
+    "Page": "crawling.page",
     "PolitenessMiddleware": "scrapy_ext.middlewares",
     "Reason": "errors",
     "RobotsMiddleware": "scrapy_ext.middlewares",

@@ -91,3 +91,7 @@ class FetchError(Exception):
 
 class PageTrouble(FetchError):
     """The host has answered, but the page could not be had whole. Another try may do better."""
+
+
+class SessionEnded(Exception):
+    """The login is no longer taken. The message says how that showed."""

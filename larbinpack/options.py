@@ -150,8 +150,8 @@ def header_lines(value: Any) -> tuple[tuple[str, str], ...]:
     return tuple((match[1], match[2].strip()) for match in found if match)
 
 
-def option(parse: Parser, default: Any, meaning: str, *, argument: bool = False) -> Any:
-    """Declare a setting. With ``argument``, ``-a name=...`` is shorthand for it."""
+def option(parse: Parser, default: Any, meaning: str, *, argument: bool | str = False) -> Any:
+    """Declare a setting. With ``argument``, ``-a name=...`` is shorthand for it, perhaps by another name."""
     return field(default=default, metadata={"parse": parse, "meaning": meaning, "argument": argument})
 
 
@@ -240,10 +240,9 @@ class Options:
         number(float, 1), 30.0, "Seconds that a page's scripts may take, without waits for the network"
     )
     scrolls: int = option(number(int), 20, "Times that a rendered page is scrolled to its end for more")
-    header: tuple[tuple[str, str], ...] = argument(
-        header_lines, (), "A header for the seeds' sites, as `Name: value`"
+    headers: tuple[tuple[str, str], ...] = option(
+        header_lines, (), "Headers for the seeds' sites, each as `Name: value`, or a dict", argument="header"
     )
-    headers: tuple[tuple[str, str], ...] = option(header_lines, (), "Several of them, as a list or a dict")
     cookies: str | None = argument(text, None, "A cookies.txt file for the seeds' sites")
     allow_actions: re.Pattern[str] | None = argument(
         pattern(), None, "With a login, follow links that match though they seem to act"
@@ -337,4 +336,8 @@ class Options:
 
 
 DECLARED = {PREFIX + declared.name.upper(): declared for declared in fields(Options) if declared.metadata}
-ARGUMENTS = {declared.name: name for name, declared in DECLARED.items() if declared.metadata["argument"]}
+ARGUMENTS: dict[str, str] = {
+    declared.name if given is True else given: name
+    for name, declared in DECLARED.items()
+    if (given := declared.metadata["argument"])
+}

@@ -9,7 +9,7 @@ from scrapy.crawler import Crawler
 from scrapy.settings import Settings
 
 from larbinpack import Addon, LarbinSpider, Reason
-from larbinpack.options import DECLARED
+from larbinpack.options import ARGUMENTS, DECLARED
 from tests.support.project import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,7 +30,7 @@ def test_the_settings():
     assert list(listed) == list(DECLARED)
     for name, declared in DECLARED.items():
         argument, default, meaning = listed[name]
-        assert argument == (declared.name if declared.metadata["argument"] else "")
+        assert argument == next((each for each, setting in ARGUMENTS.items() if setting == name), "")
         assert meaning == declared.metadata["meaning"].strip("`")
         if isinstance(declared.default, tuple) and declared.default:
             assert " ".join(declared.default) in " ".join(REFERENCE.split())

@@ -2,13 +2,30 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
+from importlib import import_module
+
+import pytest
 
 from tests.support.project import ROOT
 
 PURE = ["urls", "seen", "frontier"]
-CORE = [*PURE, "summary", "errors", "options", "stores", "extract", "net", "job", "policy", "core"]
+CORE = [
+    *PURE,
+    "plumbing",
+    "summary",
+    "errors",
+    "options",
+    "stores",
+    "extract",
+    "net",
+    "job",
+    "fetch",
+    "crawling",
+]
+CORE += ["features", "run", "build"]
 LAYERS = [*CORE, "outputs", "monitor", "scrapy_ext", "api", "cli", "__main__"]
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
@@ -37,6 +54,39 @@ def test_a_folder_imports_only_from_those_before_it():
             assert LAYERS.index(layer_of(name)) <= LAYERS.index(layer_of(module)), (module, name)
 
 
+def test_only_the_build_the_outputs_the_commands_and_features_that_say_so_import_a_feature():
+    for module in MODULES:
+        used = {name.split(".")[2] for name in imports_of(module) if name.startswith("larbinpack.features.")}
+        if layer_of(module) == "features" and module.count(".") > 1:
+            own = module.split(".")[2]
+            assert used <= {own, *getattr(import_module(f"larbinpack.features.{own}"), "USES", ())}, module
+        else:
+            assert not used or layer_of(module) in ("build", "outputs", "cli"), module
+
+
+@pytest.mark.parametrize(
+    ("arguments", "features"),
+    [
+        ({}, ["sitemaps"]),
+        ({"audit": "a.csv", "header": "X-Token: a"}, ["assets", "audit", "login", "sitemaps"]),
+    ],
+)
+def test_a_crawl_imports_only_the_features_that_are_on(project, web, arguments, features):
+    folders = "{name.split('.')[2] for name in sys.modules if name.startswith('larbinpack.features.')}"
+    project.configure(f"import atexit, sys\natexit.register(lambda: print('on:', sorted({folders})))")
+    web.tree(3)
+    run = project.crawl(seeds=web.url(), JOBDIR="job", LARBIN_STATUS_PORT=0, **arguments)
+    assert f"on: {features}" in run.wait().log
+
+
+def test_a_links_kind_is_told_from_its_flags_in_one_file():
+    telling = re.compile(
+        r"\bkind_in\(|\.kind (is|==|!=|in) (not )?\(?[A-Z]|& \(?(PAGE|SITEMAP|GUESSED_SITEMAP|CHECK|ASSET)"
+    )
+    files = [path.name for path in MODULES.values() if telling.search(path.read_text())]
+    assert sorted(files) == ["kinds.py", "link.py"]  # the second only calls the first
+
+
 def test_no_files_import_each_other_in_a_circle():
     graph = {module: MODULES.keys() & imports_of(module) for module in MODULES}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
@@ -53,7 +103,7 @@ def test_the_bottom_folders_do_no_input_or_output():
 
 
 def test_the_core_loads_neither_scrapy_nor_twisted():
-    script = "import sys, larbinpack.run; print({'scrapy', 'twisted'} & sys.modules.keys())"
+    script = "import sys, larbinpack.build; print({'scrapy', 'twisted'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 

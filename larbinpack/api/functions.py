@@ -5,10 +5,9 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-import re
-from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from larbinpack.api.child import Child
 from larbinpack.api.messages import Ended, Logged, Order
@@ -18,12 +17,11 @@ from larbinpack.options import ARGUMENTS, did_you_mean
 from larbinpack.summary import Summary
 
 if TYPE_CHECKING:
-    from larbinpack.crawl.page import Page
+    from larbinpack.crawling.page import Page
 
 logger = logging.getLogger("larbinpack")
 
 StrPath = str | os.PathLike[str]
-Patterns = str | re.Pattern[str] | Sequence[str | re.Pattern[str]]
 
 
 class _Listeners(NamedTuple):
@@ -31,48 +29,20 @@ class _Listeners(NamedTuple):
     on_summary: Callable[[Summary], object] | None
 
 
-class Arguments(TypedDict, total=False):
-    """The larbin spider's arguments, and what the command has besides. None is the same as left out."""
-
-    job: StrPath | None
-    delay: float | None
-    depth: int | None
-    settings: Mapping[str, Any] | None
-
-    url_column: str | int | None
-    id_column: str | int | None
-    scope: Literal["site", "domain", "seeds", "web"] | None
-    allow: Patterns | None
-    deny: Patterns | None
-    prefer: Patterns | None
-    nofollow: Literal["obey", "ignore"] | None
-    max_pages: int | None
-    documents: Sequence[str] | None
-    assets: bool | None
-    render: Literal["never", "auto", "always"] | None
-    wait_for: str | None
-    header: Sequence[str] | Mapping[str, str] | None
-    cookies: StrPath | None
-    allow_actions: Patterns | None
-    fields: Sequence[str] | None
-    select: str | None
-    exclude: str | None
-    extract: Mapping[str, Any] | None
-    since: StrPath | None
-    audit: StrPath | None
-    ignore: Patterns | None
-    fail_on: Sequence[str] | None
-    seed_report: StrPath | None
-
-
 def crawl(
     seeds: StrPath | Iterable[StrPath] = (),
     *,
+    job: StrPath | None = None,
+    delay: float | None = None,
+    depth: int | None = None,
+    settings: Mapping[str, Any] | None = None,
     on_failure: Callable[[FetchError], object] | None = None,
     on_summary: Callable[[Summary], object] | None = None,
-    **arguments: Unpack[Arguments],
+    **arguments: Any,
 ) -> Generator[Page, None, None]:
     """Crawl from ``seeds``, which are URLs, host names or files of them, and yield each page.
+
+    ``arguments`` are the larbin spider's, such as ``fields`` or ``deny``. None is the same as left out.
 
     The crawl runs in a process of its own, keeps only a little ahead of the loop, and stops when the loop is
     left. With ``job``, a folder or a Redis URL, the same call goes on from there; a page counts as done once
@@ -81,34 +51,46 @@ def crawl(
 
     Raises JobError if the crawl cannot start or go on, if every seed fails, or if URLs are left at the end.
     """
-    return _pages(_order(seeds, dict(arguments), on_failure is not None), _Listeners(on_failure, on_summary))
+    return _pages(
+        _order(
+            seeds, arguments, {**(settings or {}), **settings_for(job, delay, depth)}, on_failure is not None
+        ),
+        _Listeners(on_failure, on_summary),
+    )
 
 
 def acrawl(
     seeds: StrPath | Iterable[StrPath] = (),
     *,
+    job: StrPath | None = None,
+    delay: float | None = None,
+    depth: int | None = None,
+    settings: Mapping[str, Any] | None = None,
     on_failure: Callable[[FetchError], object] | None = None,
     on_summary: Callable[[Summary], object] | None = None,
-    **arguments: Unpack[Arguments],
+    **arguments: Any,
 ) -> AsyncGenerator[Page, None]:
     """The same as ``crawl``, for ``async for``. It never blocks the event loop."""
     return _async_pages(
-        _order(seeds, dict(arguments), on_failure is not None), _Listeners(on_failure, on_summary)
+        _order(
+            seeds, arguments, {**(settings or {}), **settings_for(job, delay, depth)}, on_failure is not None
+        ),
+        _Listeners(on_failure, on_summary),
     )
 
 
-def _order(seeds: StrPath | Iterable[StrPath], given: dict[str, Any], wants_failures: bool) -> Order:
-    known = {*ARGUMENTS, *Arguments.__annotations__}
+def _order(
+    seeds: StrPath | Iterable[StrPath], given: dict[str, Any], settings: dict[str, Any], wants_failures: bool
+) -> Order:
+    known = {*ARGUMENTS, *(crawl.__kwdefaults__ or ())}
     for name in given.keys() - known:
         raise TypeError(f"{name} is not an argument of a crawl; {did_you_mean(name, known)}")
-    arguments = {name: value for name, value in given.items() if name in ARGUMENTS and value is not None}
+    arguments = {name: value for name, value in given.items() if value is not None}
     if listed := [seeds] if isinstance(seeds, str | os.PathLike) else list(seeds):
         arguments["seeds"] = listed
-    if given.get("depth") == 0:
-        arguments["scope"] = "seeds"
-    settings = settings_for(given.get("job"), given.get("delay"), given.get("depth"))
-    level = logger.getEffectiveLevel()
-    return Order(arguments, {**(given.get("settings") or {}), **settings}, level, wants_failures)
+    if settings.get("DEPTH_LIMIT") == "0" and "LARBIN_SCOPE" in settings:  # depth=0
+        arguments["scope"] = settings["LARBIN_SCOPE"]
+    return Order(arguments, settings, logger.getEffectiveLevel(), wants_failures)
 
 
 def _pages(order: Order, listeners: _Listeners) -> Generator[Page, None, None]:

@@ -24,7 +24,7 @@ from larbinpack.api.messages import Ended
 from larbinpack.api.shorthand import ADDON
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.job.in_flight import when_acknowledged
-from larbinpack.run import INCOMPLETE
+from larbinpack.job.summing import INCOMPLETE
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.scrapy_ext.spider import LarbinSpider
 
@@ -40,13 +40,13 @@ class HandOver:
     caller: Caller
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._run = crawler, project_of(crawler).run
+        self._crawler, self._job = crawler, project_of(crawler).job
         self._waiting: deque[asyncio.Future[bool]] = deque()
         self._unsettled = 0  # pages that the caller is done with, and the job not yet
         self._holds_back = self._is_stopped = False
-        self._run.supervisor.on_stop.append(self._withdraw)
+        self._job.supervisor.on_stop.append(self._withdraw)
         if self.caller.order.wants_failures:
-            self._run.gaps.on_failure.append(self._failed)
+            self._job.gaps.on_failure.append(self._failed)
         crawler.signals.connect(self._started, signals.engine_started)
 
     @classmethod
@@ -73,7 +73,7 @@ class HandOver:
             self.caller.send(error)
 
     def _started(self) -> None:
-        self._run.supervisor.spawn(self._stop_when_left())
+        self._job.supervisor.spawn(self._stop_when_left())
 
     def _release(self, count: int) -> None:
         for _ in range(min(count, len(self._waiting))):
@@ -83,14 +83,14 @@ class HandOver:
         if self._holds_back and len(self._waiting) <= AHEAD // 2:
             self._holds_back = False
             self._crawler.engine.unpause()
-            self._run.supervisor.engine.wake()
+            self._job.supervisor.engine.wake()
 
     async def _stop_when_left(self) -> None:
         await self.caller.listen(self._release)
         deadline = time.monotonic() + SETTLING
         while self._unsettled and time.monotonic() < deadline:
             await asyncio.sleep(0.005)
-        self._run.supervisor.stop("shutdown")
+        self._job.supervisor.stop("shutdown")
 
     def _withdraw(self) -> None:
         """The links of these pages have been withdrawn, so they stay queued."""
@@ -116,11 +116,11 @@ def _crawl(caller: Caller) -> Ended:
     process.start(install_signal_handlers=False)  # a signal must not look like the crawl's end
     if error := crawling.exception():
         return Ended(str(error) if isinstance(error, JobError) else repr(error))
-    run = project_of(crawler).run
-    summary, code = run.summary, run.supervisor.exit_code
+    job = project_of(crawler).job
+    summary, code = job.summary, job.supervisor.exit_code
     if summary and code in (0, INCOMPLETE):
         return Ended(summary.headline if code else None, summary)
-    return Ended(run.supervisor.failure or caller.last_error or "the crawl has failed", summary)
+    return Ended(job.supervisor.failure or caller.last_error or "the crawl has failed", summary)
 
 
 def _wait_for_the_last_call(jobdir: str) -> None:

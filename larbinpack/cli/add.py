@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from scrapy.commands import ScrapyCommand
 
 from larbinpack.cli.jobs import add_job_arguments, is_running, keys_of, open_job, settings_of, spider_of
-from larbinpack.crawl.seeds.sources import parse_seed
+from larbinpack.crawling.seeds.sources import parse_seed
 from larbinpack.errors import JobError
 from larbinpack.monitor.inputs import ONLY_LARBIN, read_inputs
 from larbinpack.monitor.inquiry import Inquiry

@@ -26,6 +26,7 @@ from larbinpack.monitor import listing
 from larbinpack.monitor.listing import Listed
 from larbinpack.monitor.wording import counted
 from larbinpack.outputs.exporters import as_text
+from larbinpack.plumbing import replacing
 
 STATES = {
     "left": listing.left,
@@ -80,7 +81,6 @@ def _target(output: str) -> tuple[str, str]:
 def _opened(name: str, *, may_replace: bool) -> Iterator[TextIO]:
     """A file gets its name only once it is whole."""
     path = Path(name)
-    draft = path.with_name(f".{path.name}.part")
     try:
         if name == "-" or (path.exists() and not path.is_file()):
             place = sys.stdout.fileno() if name == "-" else name
@@ -89,12 +89,8 @@ def _opened(name: str, *, may_replace: bool) -> Iterator[TextIO]:
             return
         if path.exists() and not (may_replace or _is_an_export(path)):
             raise JobError(f"{name} holds something else: name another file, or use -O to replace it")
-        try:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                yield file
-            draft.replace(path.resolve())
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(path.resolve()) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            yield file
     except BrokenPipeError:
         raise
     except OSError as error:

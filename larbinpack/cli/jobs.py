@@ -107,7 +107,7 @@ def open_job(
     else:
         raise JobError("name the job with --job DIR, -s JOBDIR=job or -s REDIS_URL=redis://host")
     with closing(store):
-        if store.shared and not may_be_new and not store.value(FORMAT_VERSION):
+        if store.has_workers and not may_be_new and not store.value(FORMAT_VERSION):
             raise no_such_job(store, settings, spider)
         yield store
 

@@ -21,12 +21,11 @@ from scrapy.utils.misc import arg_to_iter
 
 from larbinpack.cli.running import add_output_arguments, ensure_addon, run_to_end, set_feeds, spider_named
 from larbinpack.errors import JobError
-from larbinpack.job.link import Link
 from larbinpack.options import pattern
+from larbinpack.outputs import OUTPUTS
 from larbinpack.outputs.stored import Source, Stored, sources_in
 from larbinpack.scrapy_ext.arguments import gather
 from larbinpack.scrapy_ext.messages import fetched_of
-from larbinpack.scrapy_ext.outputs import OUTPUTS
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.scrapy_ext.spider import LarbinSpider
 from larbinpack.urls.key import hash128
@@ -160,12 +159,11 @@ class _PageLoader:
     def __init__(self, spider: LarbinSpider) -> None:
         links = project_of(spider.crawler).run.links
         assert links
-        self._spider, self._reading, self._pages = spider, links.visitor.reading, links.visitor.writing.pages
+        self._spider, self._page_of = spider, links.page_of_stored
 
     async def load(self, stored: Stored) -> Any:
         fetched = fetched_of(stored.response)
-        document = await self._reading.read(fetched)
-        page = self._pages.make(Link(fetched.url), fetched, document)
+        page = await self._page_of(fetched)
         page.digest, page.make_response = hash128(fetched.body), lambda _: stored.response
         facts: dict[str, Any] = {"content_type": page.get("content_type"), "redirects": []} | stored.facts
         page.update({name: facts.get(name) for name in CRAWL_FACTS if name in page})

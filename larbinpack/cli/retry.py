@@ -14,7 +14,7 @@ from larbinpack.cli.jobs import (
     selection_in,
     settings_of,
 )
-from larbinpack.crawl.requeue import link_in_line
+from larbinpack.crawling.requeue import link_in_line
 from larbinpack.monitor import steering
 from larbinpack.monitor.steps import finish
 from larbinpack.monitor.wording import counted

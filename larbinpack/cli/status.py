@@ -81,6 +81,6 @@ def describe(store: Store) -> str:
         rows.append(("Blocked", f"{host['host']}: {host['reason']}{due}"))
     if (more := whole["blocked_hosts"] - HOSTS_SHOWN) > 0:
         rows.append(("Blocked", f"and {more:,} more; --json lists them"))
-    if store.shared:
+    if store.has_workers:
         rows += [("Worker", f"{run['worker']}: {', '.join(wording.progress(run))}") for run in live]
     return wording.report(f"The {whole['spider']} job in {store.place} {headline}.", rows)

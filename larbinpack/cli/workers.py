@@ -27,9 +27,9 @@ from larbinpack.cli.command import Command
 from larbinpack.cli.jobs import redis_store, settings_of
 from larbinpack.cli.running import run_to_end, set_feeds, spider_named
 from larbinpack.errors import JobError
+from larbinpack.job.summing import INCOMPLETE
 from larbinpack.options import Options
 from larbinpack.outputs.reports import AUDIT_FAILED
-from larbinpack.run import INCOMPLETE
 from larbinpack.scrapy_ext.arguments import gather
 from larbinpack.scrapy_ext.spider import LarbinSpider
 

@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import frostwork
-import stringzilla
 from frostwork.encoding import bom_encoding, decode
 from w3lib.encoding import http_content_type_encoding
 
@@ -136,7 +135,7 @@ def is_quick(headers: Headers, body: bytes, wanted: Wanted) -> bool:
     most = min(_QUICK_TAGS, _QUICK_TAGS_TIMES_BYTES / (size + 1))
     if is_detailed or wanted.as_target:
         most /= _MOST_PASSES
-    return size <= most * _SHORTEST_TAG or stringzilla.count(body, b"<") <= most
+    return size <= most * _SHORTEST_TAG or body.count(b"<") <= most
 
 
 def text_of(body: bytes, encoding: str) -> str:

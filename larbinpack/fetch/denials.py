@@ -1,4 +1,7 @@
-"""What is never requested: the URLs that match ``deny``, or a pattern that an operator has denied."""
+"""What is never requested: the URLs that match ``deny``, or a pattern that an operator has denied.
+
+The operator's patterns are rows in the job, which every worker reads again each second.
+"""
 
 from __future__ import annotations
 

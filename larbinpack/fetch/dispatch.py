@@ -1,4 +1,8 @@
-"""Take due entries from the frontier, and see to what each needs first: an address, robots.txt, a wait."""
+"""Take due entries from the frontier, and see to what each needs first: an address, robots.txt, a wait.
+
+An entry that lacks one goes back to its queue, and its host is held until the work is done. So whatever is
+handed out can be sent at once. Entries of side queues are moved to their host's queue when their time comes.
+"""
 
 from __future__ import annotations
 
@@ -9,18 +13,13 @@ from contextlib import suppress
 
 from larbinpack.errors import FetchError, Reason
 from larbinpack.fetch.politeness import Politeness
-from larbinpack.fetch.project import Project
+from larbinpack.fetch.project import Downloader
 from larbinpack.fetch.robots import Robots, Unavailable
 from larbinpack.frontier.shard import Queue, home_of, side_queue
 from larbinpack.job.in_flight import InFlight, Requeued, Target
+from larbinpack.job.job import Job
 from larbinpack.job.link import GUESS, Link
-from larbinpack.job.queue import JobQueue
-from larbinpack.job.side_queues import SideQueues
-from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.timing import now
-from larbinpack.net.slices import TimeSlices
-from larbinpack.options import Options
-from larbinpack.stores.base import Store
 from larbinpack.stores.migration import link_in
 from larbinpack.urls.parse import host_of, split
 
@@ -29,25 +28,10 @@ HANDSHAKE_CPU = 0.002
 
 
 class Dispatcher:
-    def __init__(
-        self,
-        options: Options,
-        project: Project,
-        supervisor: Supervisor,
-        store: Store,
-        queue: JobQueue,
-        side_queues: SideQueues,
-        politeness: Politeness,
-        robots: Robots,
-        slices: TimeSlices,
-    ) -> None:
-        self._project, self._supervisor, self._store, self._queue = project, supervisor, store, queue
-        self._side_queues, self._politeness, self._robots, self._slices = (
-            side_queues,
-            politeness,
-            robots,
-            slices,
-        )
+    def __init__(self, job: Job, project: Downloader, politeness: Politeness, robots: Robots) -> None:
+        self._project, self._politeness, self._robots = project, politeness, robots
+        self._supervisor, self._store, self._queue = job.supervisor, job.store, job.queue
+        options, self._side_queues, self._slices = job.options, job.side_queues, job.slices
         self._obeys_robots = options.scrapy.obeys_robots
         self._most_downloads, self._downloads = options.scrapy.concurrency or math.inf, 0
         self._alarm: asyncio.TimerHandle | None = None

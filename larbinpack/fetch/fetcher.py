@@ -2,36 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from larbinpack.errors import FetchError
 from larbinpack.fetch.politeness import Politeness
-from larbinpack.fetch.project import Project
+from larbinpack.fetch.project import Downloader
 from larbinpack.fetch.session import SECRET_HEADERS
 from larbinpack.job.in_flight import InFlight, Requeued, Target
+from larbinpack.job.job import Job
 from larbinpack.net.client import Client
 from larbinpack.net.codings import ACCEPT_ENCODING
 from larbinpack.net.connection import StaleConnection
 from larbinpack.net.messages import Fetched, Request
-from larbinpack.options import Options
 from larbinpack.urls.parse import host_of, split
 
 
 class Fetcher:
-    def __init__(
-        self,
-        options: Options,
-        project: Project,
-        client: Client,
-        politeness: Politeness,
-        counts: dict[str, int],
-    ) -> None:
-        self._project, self._client, self._politeness, self._counts = project, client, politeness, counts
+    def __init__(self, job: Job, project: Downloader, client: Client, politeness: Politeness) -> None:
+        self._project, self._client, self._politeness = project, client, politeness
+        options, self._counts, self._on_answer = job.options, job.counts, job.on_answer
         self._compresses = options.scrapy.compresses
         self._headers = {k: v for k, v in options.scrapy.headers.items() if k not in SECRET_HEADERS}
-        self.on_answer: list[Callable[[Request, Target, Fetched], None]] = []
 
     async def fetch(self, request: Request, target: Target, flight: InFlight | None = None) -> Fetched:
         is_direct = target.is_link and not self._project.watches_downloads
@@ -44,7 +36,7 @@ class Fetcher:
             # Clients resend such a request at once. We do it after the delay, and it costs no try.
             request.needs_new_connection = True
             fetched = await download(request, target, flight)
-        for listener in self.on_answer:
+        for listener in self._on_answer:
             listener(request, target, fetched)
         return fetched
 

@@ -1,4 +1,8 @@
-"""The gate that every request passes on its way out, and the only code that moves a host's clock."""
+"""The gate that every request passes on its way out, and the only code that moves a host's clock.
+
+``begin`` waits for the host, its address and the bandwidth, and ``end`` reports the answer. Between a link's
+answer and ``release``, its host stays *expected*, so that a back-off or a better link comes in time.
+"""
 
 from __future__ import annotations
 
@@ -15,14 +19,10 @@ from larbinpack.fetch.bandwidth import Bandwidth
 from larbinpack.fetch.connectivity import Connectivity
 from larbinpack.frontier.clock import Clocks, HostClock
 from larbinpack.job.in_flight import InFlight, Requeued, Target
-from larbinpack.job.queue import JobQueue
-from larbinpack.job.supervisor import Supervisor
-from larbinpack.job.tables import Tables
+from larbinpack.job.job import Job
 from larbinpack.job.timing import now
-from larbinpack.job.workers import Workers
 from larbinpack.net.dns import Resolver
 from larbinpack.net.messages import Fields
-from larbinpack.options import Options
 from larbinpack.stores.tables import ANSWERED
 from larbinpack.urls.parse import split
 
@@ -42,21 +42,12 @@ class Turn(NamedTuple):
 
 
 class Politeness:
-    def __init__(
-        self,
-        options: Options,
-        supervisor: Supervisor,
-        tables: Tables,
-        queue: JobQueue,
-        workers: Workers,
-        resolver: Resolver,
-        connectivity: Connectivity,
-    ) -> None:
-        self._supervisor, self._engine, self._store = supervisor, supervisor.engine, tables.store
-        self._tables = tables
-        self._queue, self._workers, self._resolver = queue, workers, resolver
-        self.connectivity = connectivity
-        self.clocks: Clocks = queue.frontier.clocks
+    def __init__(self, job: Job, resolver: Resolver, connectivity: Connectivity) -> None:
+        options, self._tables, self._store = job.options, job.tables, job.store
+        self._supervisor, self._engine = job.supervisor, job.supervisor.engine
+        self._queue, self._workers, self._resolver = job.queue, job.workers, resolver
+        self.connectivity, self.clocks = connectivity, job.queue.frontier.clocks
+        job.tables.before_commit.append(self.tidy)
         self._bandwidth = Bandwidth(options.bandwidth, self._engine) if options.bandwidth else None
         self._turn_ended: dict[HostClock, asyncio.Event] = {}
         self._tidy_at = 0.0
@@ -120,7 +111,7 @@ class Politeness:
         return Turn(clock, target, flight, sent, charged)
 
     async def _wait_for_turn(self, clock: HostClock, target: Target, flight: InFlight | None) -> float:
-        is_reserved = not self._store.shared
+        is_reserved = not self._store.has_workers
         while True:
             at = now()
             wait = max(clock.due, self.clocks.address_due(clock), self._due_after_neighbours(clock, at)) - at

@@ -1,17 +1,16 @@
-"""What a crawl needs of the Scrapy project that it runs in."""
+"""What fetching needs of the Scrapy project that it runs in."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Protocol
 
-from larbinpack.crawl.page import Page
 from larbinpack.frontier.clock import Pace
 from larbinpack.job.in_flight import InFlight, Target
 from larbinpack.net.messages import Fetched, Request
 
 
-class Project(Protocol):
+class Downloader(Protocol):
     @property
     def key_of_url(self) -> Callable[[str], int] | None:
         """Set if the project has a fingerprinter of its own."""
@@ -19,10 +18,6 @@ class Project(Protocol):
     @property
     def watches_downloads(self) -> bool:
         """Whether it has middlewares or signal handlers that must see the larbin spider's requests."""
-
-    @property
-    def reads_html(self) -> bool:
-        """Whether anything but a JSON Lines feed can see a page's ``html``."""
 
     @property
     def reads_robots(self) -> bool:
@@ -37,6 +32,3 @@ class Project(Protocol):
         """Through its middlewares, among which ours takes the host's turn. Raises as the client does."""
 
     async def robots_read(self, fetched: Fetched, target: Target) -> None: ...
-
-    async def deliver(self, flight: InFlight, page: Page) -> None:
-        """To its hooks, pipelines and outputs, which leave any objection in ``flight.error``."""

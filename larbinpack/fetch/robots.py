@@ -1,11 +1,14 @@
-"""Fetch, cache and enforce each origin's robots.txt."""
+"""Fetch, cache and enforce each origin's robots.txt.
+
+Rules are kept in RAM up to a size, and in the job beyond that. An origin whose file cannot be had is
+``Unavailable`` until its next try. Those who ask for one origin at the same time share one download.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import copy
 from collections import OrderedDict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,17 +16,17 @@ from larbinpack.errors import FetchError, Reason
 from larbinpack.extract.pool import Readers
 from larbinpack.fetch.fetcher import Fetcher
 from larbinpack.fetch.politeness import Politeness
-from larbinpack.fetch.project import Project
+from larbinpack.fetch.project import Downloader
+from larbinpack.fetch.session import Session
 from larbinpack.frontier import robots
 from larbinpack.frontier.clock import LONGEST_REST, SHORTEST_REST
 from larbinpack.frontier.robots import Access, Rules
 from larbinpack.job.in_flight import Target
-from larbinpack.job.tables import Tables
+from larbinpack.job.job import Job
 from larbinpack.job.timing import now
 from larbinpack.net.dns import NoSuchName
 from larbinpack.net.guard import reach_after
-from larbinpack.net.messages import Fields, Request
-from larbinpack.options import Options
+from larbinpack.net.messages import Request
 from larbinpack.stores.tables import ROBOTS, StoredRobots
 from larbinpack.urls.parse import Base, host_of, split
 from larbinpack.urls.reach import Reach
@@ -61,19 +64,17 @@ class Unavailable:
 class Robots:
     def __init__(
         self,
-        options: Options,
-        project: Project,
+        job: Job,
+        project: Downloader,
         fetcher: Fetcher,
         politeness: Politeness,
-        tables: Tables,
         readers: Readers,
-        counts: dict[str, int],
-        secrets_for: Callable[[str, Target], Fields],
+        session: Session,
     ) -> None:
         self._project, self._fetcher, self._politeness = project, fetcher, politeness
-        self._tables, self._counts, self._secrets_for = tables, counts, secrets_for
-        self._agents, self._scrapy = robots.product_tokens(options.scrapy.robots_user_agent), options.scrapy
-        self._readers = readers
+        self._tables, self._counts, self._scrapy = job.tables, job.counts, job.options.scrapy
+        self._agents = robots.product_tokens(self._scrapy.robots_user_agent)
+        self._readers, self._session = readers, session
         self._files: OrderedDict[str, RobotsFile] = OrderedDict()
         self._size = 0
         # By reach too: an address that a public page may not lead to is still open to a seed.
@@ -147,7 +148,7 @@ class Robots:
         target, rules = replace(on_behalf_of, url=url, is_robots_txt=True, obeys_robots=False), Rules()
         for _ in range(1 + robots.MAX_REDIRECTS):
             assert url
-            headers = self._secrets_for(url, target)
+            headers = self._session.headers_for(url, target.subject.seed) if target.is_link else {}
             request = Request(url, headers, target.reach, max_size=32 << 20, first_bytes=robots.MAX_BYTES + 1)
             self._counts["robotstxt/request_count"] += 1
             try:
@@ -221,4 +222,6 @@ def _key(origin: str, target: Target) -> str:
 
 def _size_of(rules: Rules) -> int:
     texts = [*(pattern for pattern, _ in rules.patterns), *rules.sitemaps]
-    return _BYTES_PER_ORIGIN + _BYTES_PER_RULE * len(texts) + sum(map(len, texts))
+    return (
+        _BYTES_PER_ORIGIN + _BYTES_PER_RULE * len(texts) + 2 * sum(map(len, texts))
+    )  # Rules keeps a part of each again

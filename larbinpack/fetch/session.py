@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -32,7 +33,7 @@ class Session:
     def __init__(self, options: Options) -> None:
         defaults = options.scrapy.headers
         self._headers = {name: defaults[name] for name in SECRET_HEADERS if name in defaults}
-        for name, value in (*options.headers, *options.header):
+        for name, value in options.headers:
             self._headers[name.title().encode()] = [value.encode()]
         self.has_login = bool(options.cookies) or any(
             not name.startswith(_NO_SIGN_OF_A_LOGIN) for name in self._headers
@@ -42,15 +43,25 @@ class Session:
         self._origins: dict[str, set[str]] = {}  # of the seeds, by site
         self._jar, self._unchecked_file = Jar(), options.cookies
         self._hidden_from_scripts: set[bytes] = set()
+        self._on_login: list[Callable[[], None]] = []
         if options.cookies:
             self._jar.load(path := Path(options.cookies).expanduser())
             self._hidden_from_scripts.update(_HTTP_ONLY_IN_A_FILE.findall(path.read_bytes()))
+
+    def when_logged_in(self, action: Callable[[], None]) -> None:
+        """Now, or with the first seed that has a password."""
+        if self.has_login:
+            action()
+        else:
+            self._on_login.append(action)
 
     def add_seed(self, url: str, as_given: str) -> None:
         origin = split(url)[0]
         if "@" in as_given and "://" in as_given and (parts := can_ada.parse(as_given)).has_credentials():
             header = basic_auth_header(unquote(parts.username), unquote(parts.password), "utf-8")
             self._passwords[origin] = header
+            while self._on_login:
+                self._on_login.pop()()
         if self.has_login or self._headers:
             self._origins.setdefault(site_of(host_of(origin)), set()).add(origin)
         if self._unchecked_file and not self._jar.header(url):

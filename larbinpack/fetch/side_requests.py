@@ -1,4 +1,7 @@
-"""Requests that a visit makes besides that for its link, under the same rules."""
+"""Requests that a visit makes besides that for its link, under the same rules.
+
+They wait for their hosts' turns in RAM, and carry the login only for a page of a seed's site.
+"""
 
 from __future__ import annotations
 

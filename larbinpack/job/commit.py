@@ -102,7 +102,7 @@ class Committer:
                 await self._workers.start_over()
                 self.look_again()
             self._engine.wake()
-            await asyncio.sleep(0.01 if self._store.shared else 0)  # a round trip should carry many
+            await asyncio.sleep(0.01 if self._store.is_remote else 0)  # a round trip should carry many
             if not self._queue.frontier.running_low:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(next_commit - time.monotonic()):
@@ -158,7 +158,7 @@ class Committer:
     def _is_still(self) -> bool:
         """Whether this is a worker with nothing to do, whose many shards need not be gone through."""
         return (
-            self._store.shared
+            self._store.has_workers
             and not self._queue.frontier.host_queues
             and self._queue.activity == self._still_at
         )
@@ -174,7 +174,7 @@ class Committer:
         for shard in leaving:
             frontier.close_shard(shard)
             # Another machine's clock may differ, so a shared shard's next owner always waits.
-            if changes := shard.take_changes(at, closed=not self._store.shared):
+            if changes := shard.take_changes(at, closed=not self._store.has_workers):
                 batch.shards[shard.number] = changes
         self._still_at = None if frontier.host_queues else self._queue.activity
         batch.shards |= frontier.take_changes(at)

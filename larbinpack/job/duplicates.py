@@ -43,7 +43,7 @@ class Duplicates:
     def _place(self, host: str, digest: int) -> tuple[int, SeenTable | None]:
         """The key of content found on ``host``, or anywhere if that is "", and the table that holds it."""
         is_global = self._options.dedup_across_sites or self._options.dedup == "classic" or not host
-        shard = None if is_global and self._tables.store.shared else self._queue.shard_for(host)
+        shard = None if is_global and self._tables.store.has_workers else self._queue.shard_for(host)
         return digest if is_global else variant(digest, site_of(host)), shard.content if shard else None
 
     def remember(self, host: str, digest: int) -> None:

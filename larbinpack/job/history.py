@@ -1,10 +1,14 @@
-"""What became of each URL that was visited. Reports, refreshes and commands all read it."""
+"""What became of each URL that was visited. Reports, refreshes and commands all read it.
+
+Each URL has one row, under its canonical form, and a later visit replaces it. A gap in a row is counted as it
+is written, and no longer once ``reopen`` has taken the row away.
+"""
 
 from __future__ import annotations
 
 from larbinpack.errors import NO_ANSWER, FetchError, Reason
 from larbinpack.job.gaps import Gaps, gap_in
-from larbinpack.job.link import CHECK, FORCED, GUESS, SEED, Link
+from larbinpack.job.link import FORCED, GUESS, SEED, Link
 from larbinpack.job.outcomes import Done, Failed, Moved
 from larbinpack.job.tables import Tables
 from larbinpack.options import Options
@@ -32,7 +36,7 @@ class History:
         record: Record
         if isinstance(outcome, Done):
             record = outcome.record
-            if not (self._has_answer or link.flags & CHECK):
+            if not (self._has_answer or link.kind.is_reference):
                 self._has_answer = True
                 self._tables.put_value(HAS_ANSWER, True)
         else:
@@ -101,6 +105,10 @@ class History:
         )
 
 
+def is_written(record: Record) -> bool:
+    return "body" in record and "reason" not in record
+
+
 def placed(error: FetchError, link: Link) -> FetchError:
     """A copy that says whose error it is, and that keeps no traceback alive."""
     told = FetchError(error.reason, error.detail, url=error.url or link.url, status=error.status)
@@ -109,7 +117,7 @@ def placed(error: FetchError, link: Link) -> FetchError:
 
 
 def _table_of(link: Link) -> Table[Record]:
-    return CHECKS if link.flags & CHECK else HISTORY
+    return CHECKS if link.kind.is_reference else HISTORY
 
 
 def _record_of(error: FetchError) -> Record:

@@ -1,4 +1,7 @@
-"""A request in flight: one entry, from the frontier until its outcome is recorded."""
+"""A request in flight: one entry, from the frontier until its outcome is recorded.
+
+It ends either acknowledged, and then leaves the store with the next commit, or put back in its queue.
+"""
 
 from __future__ import annotations
 

@@ -8,20 +8,17 @@ from typing import Any, NamedTuple, Self
 import orjson
 
 from larbinpack.frontier.shard import AGAIN
+from larbinpack.job.kinds import Kind, kind_in
 from larbinpack.urls.parse import host_of, split
 from larbinpack.urls.reach import Reach
 from larbinpack.urls.scope import Owner
 
-# Flags. They are stored, so each keeps its value.
+# Flags, beside those of its kind. They are stored, so each keeps its value.
 PRIVATE = 1  # it may lead to a private address
 SEED = 2  # the user named it, or a redirect from what the user named
 GUESS = 4  # the user named only the host
-SITEMAP = 8
-CHECK = 16  # it is not crawled: ask for its status, and glance at it if it is a web page
 FORCED = 32  # the user has asked for it again
-OPTIONAL = 64  # nothing says that it exists, so its absence is no failure
 NO_REFERRER, REFERRER_WITHIN_ORIGIN, ORIGIN_AS_REFERRER = 128, 256, 512  # the page's referrer policy
-ASSET = 1024  # with CHECK: a page needs it in order to be shown, so read all of it
 INHERITED = PRIVATE | NO_REFERRER | REFERRER_WITHIN_ORIGIN | ORIGIN_AS_REFERRER  # from a page by its links
 
 
@@ -55,6 +52,10 @@ class Link:
     @property
     def host(self) -> str:
         return host_of(split(self.url)[0])
+
+    @property
+    def kind(self) -> Kind:
+        return kind_in(self.flags)
 
     @property
     def owner(self) -> Owner:

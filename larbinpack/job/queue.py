@@ -1,4 +1,8 @@
-"""The way into the frontier: the seen test, made here or by the worker that owns the host."""
+"""The way into the frontier: the seen test, made here or by the worker that owns the host.
+
+An offer for another worker's shard becomes mail, which the next commit posts. A cache of what was sent keeps
+menus from being posted again and again.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +15,7 @@ from larbinpack.frontier.queues import Frontier
 from larbinpack.frontier.shard import Offer, Saved, Shard
 from larbinpack.job.timing import now
 from larbinpack.options import Options
+from larbinpack.plumbing import clear_if_full
 from larbinpack.seen.classic import ClassicTable
 from larbinpack.seen.table import BitTable, Logs, SeenTable
 from larbinpack.stores.base import Store
@@ -80,8 +85,7 @@ class JobQueue:
         elif not (offer.again_if or offer.force):
             if (offer.key, offer.level) in self._sent:
                 return False
-            if len(self._sent) >= SENT_CACHE:
-                self._sent.clear()
+            clear_if_full(self._sent, SENT_CACHE)
             self._sent.add((offer.key, offer.level))
         self._mail.setdefault(shard, []).append(offer)
         self._other_activity += 1

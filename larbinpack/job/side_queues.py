@@ -1,4 +1,8 @@
-"""Where entries wait without holding up the rest of their host's queue."""
+"""Where entries wait without holding up the rest of their host's queue.
+
+A side queue is a host queue whose name says what it waits for: a time, the end of the crawl, or the next run.
+The dispatcher moves its entries back to their host when ``kept_until`` has passed.
+"""
 
 from __future__ import annotations
 

@@ -12,6 +12,7 @@ from larbinpack.stores.base import Store
 from larbinpack.stores.tables import Tally
 from larbinpack.summary import Summary
 
+INCOMPLETE = 3  # the exit code
 HOSTS_NAMED = 10
 KEPT = (Queue.FAILED.name.lower(), Queue.HELD.name.lower())
 SESSION_ENDED = "session_ended"
@@ -31,7 +32,7 @@ _NOTES = {
 }
 
 
-def sum_up(store: Store, totals: Tally, reason: str, *, pages: int, was_finished: bool) -> Summary:
+def summary_of(store: Store, totals: Tally, reason: str, *, pages: int, was_finished: bool) -> Summary:
     """After the last commit. ``reason`` is why the crawl closed."""
     queued = sum((lengths := store.lengths())[: Queue.FAILED])
     is_at_limit = reason != "finished" and reason not in MISHAPS

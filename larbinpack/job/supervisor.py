@@ -1,4 +1,7 @@
-"""Keep a crawl's background work going, pause it while its store is away, and stop it on an error."""
+"""Keep a crawl's background work going, pause it while its store is away, and stop it on an error.
+
+The first failure and the first exit code are the ones that count. After a failure nothing more is committed.
+"""
 
 from __future__ import annotations
 

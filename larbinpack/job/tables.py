@@ -1,4 +1,7 @@
-"""The job's tables as the crawl sees them: what is stored, and what waits for the next commit."""
+"""The job's tables as the crawl sees them: what is stored, and what waits for the next commit.
+
+A row that is put can be read at once. It is stored by the commit that acknowledges the work behind it.
+"""
 
 from __future__ import annotations
 

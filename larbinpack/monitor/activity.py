@@ -13,6 +13,7 @@ from scrapy.http import Response
 
 from larbinpack.errors import FetchError
 from larbinpack.job.in_flight import current_flight
+from larbinpack.job.job import Job
 from larbinpack.job.timing import now
 from larbinpack.monitor.listing import Listed
 from larbinpack.monitor.monitor import Monitor
@@ -20,7 +21,6 @@ from larbinpack.monitor.status import Status
 from larbinpack.monitor.wording import printable
 from larbinpack.monitor.workers import WorkerStatuses
 from larbinpack.net.messages import Fetched
-from larbinpack.run import Run
 
 STEPS = {"second": 1, "minute": 60, "hour": 3600}
 POINTS = 120
@@ -52,9 +52,9 @@ class Series:
 
 
 class Activity:
-    def __init__(self, crawler: Crawler, run: Run, monitor: Monitor, workers: WorkerStatuses) -> None:
+    def __init__(self, crawler: Crawler, job: Job, monitor: Monitor, workers: WorkerStatuses) -> None:
         self._workers = workers
-        self._lag = 3 if run.store.shared else 1  # until every worker's count of a second is in
+        self._lag = 3 if job.store.has_workers else 1  # until every worker's count of a second is in
         self._series = {name: Series(step) for name, step in STEPS.items()}
         self._counted: dict[tuple[str, float], Status] = {}
         self._sizes, self._total_size = [0] * (len(SIZE_BOUNDS) + 1), 0
@@ -64,9 +64,9 @@ class Activity:
         self.latest_failures: defaultdict[str, deque[dict[str, Any]]] = defaultdict(
             partial(deque, maxlen=RECENT)
         )
-        run.gaps.on_failure.append(self._failed)
-        run.gaps.on_failed_try.append(self._try_failed)
-        if run.links:
+        job.gaps.on_failure.append(self._failed)
+        job.gaps.on_failed_try.append(self._try_failed)
+        if job.has_links:
             crawler.signals.connect(self._scraped, signals.item_scraped)
         else:
             crawler.signals.connect(self._received, signals.response_received)
@@ -98,13 +98,13 @@ class Activity:
         )
 
     def _sampled(self, _: Status) -> None:
-        for run in self._workers.present():
-            before = self._counted.get(key := (run["worker"], run["started"]))
-            self._counted[key] = run
-            if before and run["at"] > before["at"]:
-                pages, size = run["pages"] - before["pages"], run["bytes"] - before["bytes"]
+        for each in self._workers.present():
+            before = self._counted.get(key := (each["worker"], each["started"]))
+            self._counted[key] = each
+            if before and each["at"] > before["at"]:
+                pages, size = each["pages"] - before["pages"], each["bytes"] - before["bytes"]
                 for series in self._series.values():
-                    series.add(before["at"], run["at"], pages, size)
+                    series.add(before["at"], each["at"], pages, size)
 
     def figures(self, at: float) -> dict[str, Any]:
         return {

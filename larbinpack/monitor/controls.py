@@ -12,9 +12,11 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from larbinpack.crawl.seeds.sources import parse_seed
+from larbinpack.crawling.seeds.seeder import Seeder
+from larbinpack.crawling.seeds.sources import parse_seed
 from larbinpack.errors import JobError
 from larbinpack.frontier.shard import Queue
+from larbinpack.job.job import Job
 from larbinpack.job.timing import now
 from larbinpack.monitor import hosts, listing, steering
 from larbinpack.monitor.inputs import ONLY_LARBIN, read_inputs
@@ -23,7 +25,6 @@ from larbinpack.monitor.steps import Steps, T, finish_in_turns
 from larbinpack.monitor.wording import printable
 from larbinpack.monitor.workers import WorkerStatuses
 from larbinpack.options import flag, number
-from larbinpack.run import Run
 from larbinpack.stores.base import Fenced, Store
 from larbinpack.stores.sqlite import SqliteStore
 from larbinpack.stores.tables import SEEDS, Selection
@@ -44,8 +45,8 @@ DEFAULTS_IN_QUERY: dict[str, Callable[[str], Any]] = {
 class Controls:
     """A handler raises JobError for a request that is wrong."""
 
-    def __init__(self, run: Run, workers: WorkerStatuses) -> None:
-        self._run, self._workers = run, workers
+    def __init__(self, job: Job, workers: WorkerStatuses, seeder: Seeder | None) -> None:
+        self._job, self._workers, self._seeder = job, workers, seeder
         self.routes = [
             web.get("/failures", self._failures),
             web.get("/blocked", self._blocked),
@@ -58,11 +59,14 @@ class Controls:
         ]
 
     async def _work(self, steps: Callable[[Store], Steps[T]]) -> T:
-        store = self._run.store
+        store = self._job.store
         # While the crawl's own connection was in the middle of a read, a command's write would lock it out.
-        is_file = store.durable and not store.shared
-        jobdir = self._run.options.scrapy.jobdir
-        with closing(SqliteStore.existing(jobdir, writable=True)) if is_file else nullcontext(store) as own:
+        jobdir = self._job.options.scrapy.jobdir
+        with (
+            closing(SqliteStore.existing(jobdir, writable=True))
+            if store.has_folder
+            else nullcontext(store) as own
+        ):
             return await finish_in_turns(own, steps(own))
 
     async def _failures(self, request: web.Request) -> web.Response:
@@ -83,7 +87,7 @@ class Controls:
 
     async def _blocked(self, request: web.Request) -> web.Response:
         part, limit, at = _host_in(request.query.get("host", "")), _limit(request), now()
-        in_ram = hosts.blocked_in_ram(self._run.queue.frontier, at)
+        in_ram = hosts.blocked_in_ram(self._job.queue.frontier, at)
         blocked = await self._work(lambda store: hosts.all_blocked(store, at, in_ram))
         found = sorted((host for host in blocked if part in host["host"]), key=lambda host: host["host"])
         return json_response({"hosts": found[:limit], "count": len(found)})
@@ -96,7 +100,7 @@ class Controls:
         return json_response({"url": url, "lines": lines})
 
     def _inquiry(self, store: Store) -> Inquiry:
-        return Inquiry(store, self._run.keys, None if store.shared else self._run.queue.has_seen)
+        return Inquiry(store, self._job.keys, None if store.has_workers else self._job.queue.has_seen)
 
     async def _retry(self, request: web.Request) -> web.Response:
         given = await _fields(request, reason=str, status=int)
@@ -108,11 +112,11 @@ class Controls:
         queued = await self._work(lambda store: steering.retry(store, selection))
         with suppress(Fenced, TimeoutError):  # one commit reads the input, and the next stores what it did
             for _ in range(2 * bool(queued)):
-                await asyncio.wait_for(self._run.committer.committed(), COMMIT_PATIENCE)
+                await asyncio.wait_for(self._job.committer.committed(), COMMIT_PATIENCE)
         return json_response({"queued": queued})
 
     async def _try_denial(self, request: web.Request) -> web.Response:
-        pattern, store = request.query.get("pattern", ""), self._run.store
+        pattern, store = request.query.get("pattern", ""), self._job.store
         matching = await self._work(lambda store: steering.matching(store, pattern))
         seeds = await store.call(store.value, SEEDS) or []
         queued = sum((await store.call(store.lengths))[: Queue.HELD])
@@ -120,7 +124,7 @@ class Controls:
         return json_response({"matching": matching, "queued": queued, "matches_seed": has_seed})
 
     async def _deny(self, request: web.Request) -> web.Response:
-        given, store = await _fields(request, pattern=str, undo=bool), self._run.store
+        given, store = await _fields(request, pattern=str, undo=bool), self._job.store
         pattern = given.get("pattern", "")
         if given.get("undo"):
             await store.call(steering.undo_denial, store, pattern)
@@ -137,7 +141,7 @@ class Controls:
         return await self._once_stored({"paused": paused})
 
     async def _add(self, request: web.Request) -> web.Response:
-        if not self._run.links:
+        if not self._seeder:
             return error_response(409, ONLY_LARBIN)
         try:
             entries = _entries(await request.read())
@@ -155,7 +159,7 @@ class Controls:
             return found
 
         in_the_way = await self._work(obstacles)
-        accepted = list(map(self._run.links.seeder.add, inputs))
+        accepted = list(map(self._seeder.add, inputs))
         refused = [why for why, is_new in zip(in_the_way, accepted, strict=True) if why and is_new]
         answer: dict[str, Any] = {"queued": sum(accepted) - len(refused), "seen": len(inputs) - sum(accepted)}
         return await self._once_stored(
@@ -164,7 +168,7 @@ class Controls:
 
     async def _once_stored(self, answer: Mapping[str, Any]) -> web.Response:
         try:
-            await asyncio.wait_for(self._run.committer.committed(), COMMIT_PATIENCE)
+            await asyncio.wait_for(self._job.committer.committed(), COMMIT_PATIENCE)
         except (Fenced, TimeoutError):
             return error_response(503, "it may not have been stored: send it again")
         return json_response(answer)

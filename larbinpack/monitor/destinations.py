@@ -8,6 +8,7 @@ from scrapy.crawler import Crawler
 from scrapy.extensions.feedexport import FeedExporter
 
 from larbinpack.options import Options
+from larbinpack.outputs import OUTPUTS
 
 # Wider than a URL's user part, since people leave slashes in secrets and put secrets in queries.
 _SECRETS = re.compile(r"(?<=://).*@|\?.*", re.DOTALL)
@@ -23,12 +24,7 @@ def feeds_of(crawler: Crawler) -> list[str]:
 
 
 def destinations(crawler: Crawler, options: Options) -> list[str]:
-    folders = (
-        options.save_dir,
-        options.mirror_dir,
-        options.specific and options.specific_dir,
-        options.warc_dir,
-    )
-    others = (options.mongo_url, options.elastic_url, options.audit, options.seed_report, options.failures)
-    places = [str(place) for place in (*feeds_of(crawler), *folders, *others) if place]
+    others = [getattr(options, name) for name in (*OUTPUTS, "audit", "seed_report")]
+    others.append(options.specific and options.specific_dir)
+    places = [place for place in (*feeds_of(crawler), *others) if isinstance(place, str)]
     return [_SECRETS.sub("", place) if "://" in place else place for place in places]

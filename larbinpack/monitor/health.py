@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections import deque
 
+from larbinpack.fetch.connectivity import Connectivity
+from larbinpack.job.job import Job
 from larbinpack.monitor.hosts import Survey
 from larbinpack.monitor.status import State, is_mostly_failing
 from larbinpack.monitor.wording import duration
-from larbinpack.run import Run
 
 LATEST = 50  # outcomes that are judged
 QUIET, QUIET_IF_BLOCKED = 10.0, 3.0  # seconds without progress that make a stall
 
 
 class Health:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, job: Job, connectivity: Connectivity) -> None:
+        self._job, self._connectivity = job, connectivity
         self._outcomes: deque[tuple[int, int]] = deque([(0, 0)])  # running totals, good and bad
         self._progress, self._progressed_at = -1, 0.0
 
@@ -29,18 +30,18 @@ class Health:
             self._progress, self._progressed_at = good + bad + answers, at
 
     def judge(self, hosts: Survey, at: float, *, has_work: bool, is_paused: bool) -> tuple[State, str]:
-        run, supervisor = self._run, self._run.supervisor
+        job, supervisor = self._job, self._job.supervisor
         if is_paused or not has_work:
             self._progressed_at = at
         if supervisor.outage:
             return "stalled", supervisor.outage
         if supervisor.engine.is_closing():
             return "stopping", ""
-        if run.committer.is_stalled:
+        if job.committer.is_stalled:
             return "stalled", "it waits for its store or for an output"
         if is_paused:
             return "paused", ""
-        if run.connectivity.is_down:
+        if self._connectivity.is_down:
             return "stalled", "the network is down"
         if why := self._why_quiet(hosts, at - self._progressed_at):
             return "stalled", why
@@ -52,7 +53,7 @@ class Health:
             return "running", f"{bad:,} of the last {good + bad:,} tries failed"
         if not has_work and hosts.blocked_hosts:
             return "stalled", "every host that has work is blocked"
-        return ("idle", "waiting for input") if run.options.keep_open and not has_work else ("running", "")
+        return ("idle", "waiting for input") if job.options.keep_open and not has_work else ("running", "")
 
     def _why_quiet(self, hosts: Survey, seconds: float) -> str | None:
         if hosts.hosts and hosts.blocked_hosts == hosts.hosts and seconds >= QUIET_IF_BLOCKED:

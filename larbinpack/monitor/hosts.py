@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-from larbinpack.crawl.retries import Trouble, trouble_of
+from larbinpack.crawling.retries import Trouble, trouble_of
 from larbinpack.errors import FetchError, Reason
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.host_queue import HostQueue

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from larbinpack.crawl.seeds.seeder import Input
+from larbinpack.crawling.seeds.seeder import Input
 
 ONLY_LARBIN = "only the larbin spider and its subclasses take URLs while they run"
 

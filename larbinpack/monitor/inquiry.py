@@ -6,18 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 
-from larbinpack.crawl.link_filter import LinkFilter, Refusal
-from larbinpack.crawl.requeue import link_in_line
-from larbinpack.crawl.seeds.seeder import Input
-from larbinpack.crawl.seeds.sources import parse_seed
+from larbinpack.crawling.link_filter import LinkFilter, Refusal
+from larbinpack.crawling.requeue import link_in_line
+from larbinpack.crawling.seeds.seeder import Input
+from larbinpack.crawling.seeds.sources import parse_seed
 from larbinpack.errors import JobError, Reason
-from larbinpack.features.login.words import without_tokens
 from larbinpack.fetch.robots import stored_file
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import Entry, Queue, home_of
 from larbinpack.job.chains import Chains
 from larbinpack.job.gaps import SKIPPED, gap_in, kind_of
-from larbinpack.job.link import CHECK, Link
+from larbinpack.job.link import Link
 from larbinpack.job.queue import seen_table
 from larbinpack.job.side_queues import LAST_TRY, kept_for
 from larbinpack.monitor import listing
@@ -41,6 +40,7 @@ from larbinpack.stores.tables import (
 )
 from larbinpack.urls.parse import host_of, split
 from larbinpack.urls.scope import IN_WORDS, Owner
+from larbinpack.urls.tokens import without_tokens
 
 INPUT_SEARCHED = 100_000
 SEEDS_NAMED = 3
@@ -198,10 +198,11 @@ class Inquiry:
         return [*lines, "to fetch it, add it to the job"]
 
     def _refusal(self, url: str) -> list[str]:
-        scope, (origin, path) = self._options.scope, split(url)
-        link_filter = LinkFilter(self._options)
+        scope, link_filter = self._options.scope, LinkFilter(self._options)
         owners = list(dict.fromkeys(self._owners(url)))
-        verdicts = (link_filter.judge(origin, path, owner) for owner in owners if scope != "seeds")
+        verdicts = (
+            link_filter.judge_again(Link(url, 0, 0, None, *owner)) for owner in owners if scope != "seeds"
+        )
         for verdict in verdicts:
             if not isinstance(verdict, Refusal):
                 return []
@@ -259,5 +260,5 @@ def _url_in(record: bytes) -> str | None:
     """The URL of a queued request. Looking into a job must not unpickle anything."""
     if queued := link_in(record):
         link = Link.from_record(queued)
-        return None if link.flags & CHECK else link.url
+        return None if link.kind.is_reference else link.url
     return listing.url_of_request(record)

@@ -10,11 +10,12 @@ from larbinpack.run import Run
 
 def install_monitor(crawler: Crawler, run: Run, *, owns_terminal: bool) -> list[object]:
     """Returns the parts, which the caller must keep."""
-    monitor = Monitor(crawler, run)
-    workers = WorkerStatuses(crawler, run, monitor)
-    parts: list[object] = [workers, Progress(crawler, run, monitor, owns_terminal=owns_terminal)]
-    if run.options.status_port is not None:
+    job = run.job
+    monitor = Monitor(crawler, job, run.network.connectivity)
+    workers = WorkerStatuses(crawler, job, monitor)
+    parts: list[object] = [workers, Progress(crawler, job, monitor, owns_terminal=owns_terminal)]
+    if job.options.status_port is not None:
         from larbinpack.monitor.server import StatusServer
 
-        parts.append(StatusServer(crawler, run, monitor, workers))
+        parts.append(StatusServer(crawler, job, monitor, workers, run.links.seeder if run.links else None))
     return parts

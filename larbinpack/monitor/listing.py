@@ -69,7 +69,7 @@ def left(store: Store) -> Iterator[Listed | None]:
 
 def skipped(store: Store) -> Iterator[Listed | None]:
     yield from _of_kinds(store, Gap.SKIPPED)
-    yield from held(store)
+    yield from (row if row and row.reason == Reason.OVER_BUDGET else None for row in held(store))
     for key, row in store.rows(SKIPPED_LINKS):  # another link to it may have been followed since
         yield None if store.row(HISTORY, key) else _of_record(key, row)
 

@@ -17,14 +17,16 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 
 from larbinpack.errors import Reason
+from larbinpack.fetch.connectivity import Connectivity
 from larbinpack.frontier.shard import Queue
+from larbinpack.job.job import Job
+from larbinpack.job.summing import INCOMPLETE
 from larbinpack.job.timing import now
 from larbinpack.monitor.destinations import destinations
 from larbinpack.monitor.health import Health
 from larbinpack.monitor.hosts import Survey, survey
 from larbinpack.monitor.status import State, Status, Table, mark_live, outcomes, queued
 from larbinpack.monitor.wording import printable
-from larbinpack.run import INCOMPLETE, Run
 from larbinpack.summary import Summary
 
 INTERVAL = 1.0
@@ -45,36 +47,36 @@ LIMITS = {"CLOSESPIDER_ITEMCOUNT": "item_scraped_count", "CLOSESPIDER_PAGECOUNT"
 class Monitor:
     status: Status  # the latest, once the spider is open
 
-    def __init__(self, crawler: Crawler, run: Run) -> None:
-        self._crawler, self._run, self._supervisor = crawler, run, run.supervisor
-        self.token = run.gaps.token
+    def __init__(self, crawler: Crawler, job: Job, connectivity: Connectivity) -> None:
+        self._crawler, self._job, self._supervisor = crawler, job, job.supervisor
+        self.token = job.gaps.token
         self.on_sample: list[Callable[[Status], None]] = []
         self.on_end: list[Callable[[Status], None]] = []  # when nothing else is left to be logged
         self._earlier: deque[tuple[float, Counter[str]]] = deque(maxlen=RATE_SAMPLES)
         self.samples = 0
-        self._health = Health(run)
+        self._health = Health(job, connectivity)
         self._outputs: list[str] = []
         self._left: list[int] | None = None
         self._reason: str | None = None
         self._live_mark: BaseFileLock | None = None
-        self._run.on_end.append(self._count_left)
+        self._job.on_end.append(self._count_left)
         crawler.signals.connect(self._opened, signals.spider_opened)
         crawler.signals.connect(self._name_outputs, signals.engine_started)
         crawler.signals.connect(self._closed, signals.spider_closed)
         crawler.signals.connect(self._stopped, signals.engine_stopped)
 
     def _opened(self) -> None:
-        store, self._started = self._run.store, now()
-        if store.durable and not store.shared:
+        store, self._started = self._job.store, now()
+        if store.has_folder:
             with suppress(OSError):  # then `status` misjudges the job, which is no reason to stop it
                 self._live_mark = mark_live(self._crawler.settings["JOBDIR"])
         self._name_outputs()
         self.sample()
-        self._run.gaps.other_figures = lambda: self.status | self._totals(self._counts())
+        self._job.gaps.other_figures = lambda: self.status | self._totals(self._counts())
         self._timer = self._supervisor.spawn(self._keep_sampling())
 
     def _name_outputs(self) -> None:
-        self._outputs = destinations(self._crawler, self._run.options)
+        self._outputs = destinations(self._crawler, self._job.options)
 
     async def _keep_sampling(self) -> None:
         # Not at each commit: there is none while the store is away, and that is worth showing.
@@ -83,7 +85,7 @@ class Monitor:
             self.sample()
 
     async def _count_left(self) -> None:
-        self._left = await self._run.tables.call(self._run.store.lengths)
+        self._left = await self._job.tables.call(self._job.store.lengths)
 
     def _closed(self, reason: str) -> None:
         if hasattr(self, "_timer"):
@@ -105,7 +107,7 @@ class Monitor:
             listener(self.status)
 
     def _read(self) -> Status:
-        frontier, spider, at = self._run.queue.frontier, self._crawler.spider, now()
+        frontier, spider, at = self._job.queue.frontier, self._crawler.spider, now()
         counts = self._counts()
         self._earlier.append((at, counts))
         hosts, by_shard = survey(frontier, at), [shard.lengths for shard in frontier.shards.values()]
@@ -113,7 +115,7 @@ class Monitor:
         verdict = self._verdict()
         done, seconds_left = self._toward_limit(counts, at)
         # The hook is the project's code, and may be slow.
-        wants_own_figures = self._reason or self._run.options.status_port is not None
+        wants_own_figures = self._reason or self._job.options.status_port is not None
         status: Status = Status(
             spider=getattr(spider, "name", ""),
             worker=f"{socket.gethostname()}:{os.getpid()}",
@@ -126,7 +128,7 @@ class Monitor:
             is_complete=verdict.is_complete,
             is_at_limit="at_limit" in verdict.skipped and not verdict.left,
             **self._totals(counts),  # type: ignore[typeddict-item]
-            **deepcopy(self._run.gaps.tally),
+            **deepcopy(self._job.gaps.tally),
             failed_tries={
                 name.split("/", 2)[2]: n for name, n in counts.items() if name.startswith(FAILED_TRIES)
             },
@@ -156,7 +158,7 @@ class Monitor:
     def _counts(self) -> Counter[str]:
         counts: Counter[str] = Counter(self._crawler.stats.get_stats())
         counts.update(self._supervisor.counts)  # these reach the stats only with the next commit
-        if self._run.links:
+        if self._job.has_links:
             counts["pages"] = counts["item_scraped_count"]
         else:
             counts["pages"] = counts["response_received_count"] - counts["robotstxt/response_count"]
@@ -180,7 +182,7 @@ class Monitor:
         return self._health.judge(hosts, at, has_work=bool(queued(status)), is_paused=status["is_paused"])
 
     def _verdict(self) -> Summary:
-        verdict = self._run.summary
+        verdict = self._job.summary
         if not self._reason:
             return Summary(False, "")
         if not verdict:

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from scrapy.crawler import Crawler
 from scrapy.utils.log import get_scrapy_root_handler
 
+from larbinpack.job.job import Job
 from larbinpack.monitor import wording
 from larbinpack.monitor.monitor import Monitor
 from larbinpack.monitor.status import Status
-from larbinpack.run import Run
 
 if TYPE_CHECKING:
     from larbinpack.monitor.terminal import LiveLine
@@ -25,9 +25,9 @@ LINE_INTERVAL = 10.0
 
 
 class Progress:
-    def __init__(self, crawler: Crawler, run: Run, monitor: Monitor, *, owns_terminal: bool) -> None:
-        settings, shown = crawler.settings, run.options.progress
-        self._run = run
+    def __init__(self, crawler: Crawler, job: Job, monitor: Monitor, *, owns_terminal: bool) -> None:
+        settings, shown = crawler.settings, job.options.progress
+        self._job = job
         self._line: LiveLine | None = None
         if shown and owns_terminal and _has_terminal(crawler):
             from larbinpack.monitor.terminal import LiveLine
@@ -38,7 +38,7 @@ class Progress:
         interval = settings.getfloat("LOGSTATS_INTERVAL") if is_chosen else LINE_INTERVAL
         self._interval = interval if shown and self._logs else 0
         self._logged_at: float | None = None
-        self._insists = bool(shown and owns_terminal and run.links)
+        self._insists = bool(shown and owns_terminal and job.has_links)
         monitor.on_sample.append(self._show)
         monitor.on_end.append(self._sum_up)
 
@@ -55,7 +55,7 @@ class Progress:
             logger.info("Progress: %s", ", ".join(wording.progress(status)))
 
     def _sum_up(self, status: Status) -> None:
-        summary = wording.summary(status, self._run.summary, is_stored=self._run.store.durable)
+        summary = wording.summary(status, self._job.summary, is_stored=self._job.store.durable)
         level = logging.INFO if status["is_complete"] else logging.WARNING
         if self._logs:
             logger.log(level, "%s", summary)

@@ -18,8 +18,10 @@ from aiohttp.typedefs import Handler
 from scrapy import signals
 from scrapy.crawler import Crawler
 
+from larbinpack.crawling.seeds.seeder import Seeder
 from larbinpack.errors import JobError
 from larbinpack.job.gaps import SKIPPED
+from larbinpack.job.job import Job
 from larbinpack.job.timing import now
 from larbinpack.monitor import metrics
 from larbinpack.monitor.access import listen, refusal
@@ -30,7 +32,6 @@ from larbinpack.monitor.reasons import MEANINGS
 from larbinpack.monitor.status import Status, combine, is_live
 from larbinpack.monitor.wording import printable
 from larbinpack.monitor.workers import WorkerStatuses
-from larbinpack.run import Run
 from larbinpack.stores.base import Outage
 from larbinpack.stores.tables import DENIED
 from larbinpack.urls.parse import without_credentials
@@ -60,9 +61,11 @@ OF_A_WORKER = ("worker", "state", "detail", "pages", "rate", "hosts", "queues", 
 
 
 class StatusServer:
-    def __init__(self, crawler: Crawler, run: Run, monitor: Monitor, workers: WorkerStatuses) -> None:
-        self._run, self._monitor, self._workers = run, monitor, workers
-        self._socket, self._activity = listen(run.options), Activity(crawler, run, monitor, workers)
+    def __init__(
+        self, crawler: Crawler, job: Job, monitor: Monitor, workers: WorkerStatuses, seeder: Seeder | None
+    ) -> None:
+        self._job, self._monitor, self._workers = job, monitor, workers
+        self._socket, self._activity = listen(job.options), Activity(crawler, job, monitor, workers)
         self._news, self._watched_at = asyncio.Event(), 0.0
         self._denied: dict[str, float] = {}
         host, port = crawler.settings["REDIS_HOST"] or "localhost", crawler.settings["REDIS_PORT"] or 6379
@@ -72,7 +75,7 @@ class StatusServer:
         app = web.Application(middlewares=[self._guard], client_max_size=MOST_BYTES)
         app.add_routes(web.get(path, _asset) for path in ASSETS)
         app.add_routes([web.get("/status.json", self._status), web.get("/metrics", self._metrics)])
-        app.add_routes(Controls(run, workers).routes)
+        app.add_routes(Controls(job, workers, seeder).routes)
         self._runner = web.AppRunner(app, access_log=None, logger=http_logger, shutdown_timeout=0.5)
         crawler.signals.connect(self._start, signals.spider_opened)
         crawler.signals.connect(self._stop, signals.spider_closed)
@@ -97,11 +100,11 @@ class StatusServer:
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        token = self._run.options.status_token
+        token = self._job.options.status_token
         if refused := refusal(request.headers, token, is_public=request.path in ASSETS):
             response: web.StreamResponse = error_response(*refused)
         elif request.method == "POST" and (
-            self._run.supervisor.engine.is_closing() or self._run.supervisor.failure
+            self._job.supervisor.engine.is_closing() or self._job.supervisor.failure
         ):
             response = error_response(503, "the crawl is stopping")
         else:
@@ -129,8 +132,8 @@ class StatusServer:
 
     def _job_arguments(self) -> str | None:
         """What names this job to a command, from any folder. A password is left to the user."""
-        options, store = self._run.options, self._run.store
-        if not store.shared:
+        options, store = self._job.options, self._job.store
+        if not store.has_workers:
             return (
                 shlex.join(["--job", str(Path(options.scrapy.jobdir).absolute())]) if store.durable else None
             )
@@ -149,17 +152,17 @@ class StatusServer:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._news.wait(), 2 * INTERVAL)
         with suppress(Outage):  # that too is worth showing
-            if not self._run.supervisor.outage and is_live(self._monitor.status):
-                store = self._run.store
+            if not self._job.supervisor.outage and is_live(self._monitor.status):
+                store = self._job.store
                 self._denied = await store.call(lambda: dict(store.rows(DENIED)))
-        workers: list[Mapping[str, Any]] = [*self._workers.present()] if self._run.store.shared else []
+        workers: list[Mapping[str, Any]] = [*self._workers.present()] if self._job.store.has_workers else []
         return json_response(
             {
                 **self._whole(),
                 **self._activity.figures(self._monitor.status["at"]),
                 "now": now(),
                 "sample": self._monitor.samples,
-                "takes_urls": self._run.links is not None,
+                "takes_urls": self._job.has_links,
                 "meanings": _MEANINGS,
                 "undoing": _UNDOING,
                 "run_started": self._monitor.status["started"],

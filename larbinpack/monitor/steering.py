@@ -11,7 +11,7 @@ from itertools import islice
 
 import orjson
 
-from larbinpack.crawl.requeue import retry_line
+from larbinpack.crawling.requeue import retry_line
 from larbinpack.errors import JobError, Reason
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.gaps import FAILURES

@@ -1,8 +1,4 @@
-"""The live line at the foot of a terminal. Whatever else is written goes above it.
-
-rich draws it, once a second. rich's Live would draw it anew for every log line, and at DEBUG level
-there are several of those for each page.
-"""
+"""The live line at the foot of a terminal. Whatever else is written goes above it."""
 
 from __future__ import annotations
 
@@ -15,14 +11,13 @@ from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from functools import partial
 from typing import Any, TextIO, cast
 
-from rich.console import Console
-from rich.text import Text
-
 from larbinpack.monitor import wording
 from larbinpack.monitor.status import Status
 
 ERASE = "\r\x1b[2K"
 BAR_WIDTHS = (8, 30)
+_STYLED = re.compile(r"(^[a-z]+)|([1-9][\d,]* errors?)|\d[\d,.]*")
+_STYLES = ("1", "1;33", "31")  # a number is bold, the state is yellow, and errors are red
 # All control characters but tabs, line ends and the log's own colours.
 _CONTROL = re.compile(r"(?!\x1b\[(?:0|1|0?1;3\d|3\d)m)[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -30,7 +25,6 @@ _CONTROL = re.compile(r"(?!\x1b\[(?:0|1|0?1;3\d|3\d)m)[\x00-\x08\x0b-\x1f\x7f-\x
 class LiveLine:
     def __init__(self) -> None:
         self._terminal = sys.stderr
-        self._console = Console(file=self._terminal)
         self._restore: ExitStack | None = None
         self._line = ""
         self._is_drawn = self._is_mid_line = False
@@ -94,19 +88,18 @@ class LiveLine:
     def _render(self, status: Status) -> str:
         # The last column stays free, for the line must never wrap, and so do two for an echoed ^C.
         width = (os.get_terminal_size(self._terminal.fileno()).columns or 80) - 3
-        line = Text("  ".join(wording.progress(status)))
-        line.highlight_regex(r"\d[\d,.]*", "bold")
-        line.highlight_regex(r"[1-9][\d,]* errors?", "red")
-        line.highlight_regex(r"^[a-z]+", "bold yellow")
-        room = min(width - line.cell_len - 6, BAR_WIDTHS[1])
+        line = "  ".join(wording.progress(status)).encode("ascii", "replace").decode()[:width]
+        room = min(width - len(line) - 6, BAR_WIDTHS[1])
+        line = _STYLED.sub(lambda found: _styled(found[0], _STYLES[found.lastindex or 0]), line)
         if (done := status["done"]) is not None and room >= BAR_WIDTHS[0]:
-            full, (thick, thin) = int(done * room), "#-" if self._console.options.ascii_only else "━─"
-            line.append_tokens([("  " + thick * full, "green"), (thin * (room - full), "dim")])
-            line.append(f" {int(done * 100)}%")
-        line.truncate(width)
-        with self._console.capture() as drawn:
-            self._console.print(line, end="", soft_wrap=True)
-        return drawn.get()
+            is_unicode = (self._terminal.encoding or "").lower().startswith("utf")
+            full, (thick, thin) = int(done * room), "━─" if is_unicode else "#-"
+            line += f"  {_styled(thick * full, '32')}{_styled(thin * (room - full), '2')} {int(done * 100)}%"
+        return line
+
+
+def _styled(text: str, style: str) -> str:
+    return text if os.environ.get("NO_COLOR") else f"\x1b[{style}m{text}\x1b[0m"
 
 
 class _Intercepted:

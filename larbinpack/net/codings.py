@@ -10,7 +10,6 @@ from typing import Any
 
 import brotli
 import deflate
-import stringzilla
 
 from larbinpack.errors import FetchError, Reason
 
@@ -62,7 +61,7 @@ def _at_once(body: bytes) -> bytes | None:
     except (deflate.DeflateError, ValueError):
         return None
     # A member ends with its size, so this one is all of the body if that stands nowhere earlier.
-    is_all = whole and stringzilla.find(body, len(whole).to_bytes(4, "little")) == len(body) - 4
+    is_all = whole and body.find(len(whole).to_bytes(4, "little")) == len(body) - 4
     return bytes(whole) if whole and is_all else None
 
 

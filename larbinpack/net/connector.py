@@ -19,6 +19,7 @@ from larbinpack.net.routes import Place, ProxyError, Route, refusal
 from larbinpack.net.shortage import check_for_shortage
 from larbinpack.net.slices import TimeSlices
 from larbinpack.net.wire import SocketWire, TlsWire
+from larbinpack.plumbing import clear_if_full
 from larbinpack.urls.reach import Reach
 
 if TYPE_CHECKING:
@@ -90,8 +91,7 @@ class Connector:
         except BaseException:
             connection.close()
             raise
-        if len(self._odd_sites) >= MOST_ODD_SITES:
-            self._odd_sites.clear()
+        clear_if_full(self._odd_sites, MOST_ODD_SITES)
         self._odd_sites.add(route.site)
         return connection
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from larbinpack.job.job import Job
 from larbinpack.job.link import Link
 from larbinpack.net.messages import Fetched
 from larbinpack.outputs.lines import check_writable, sync
-from larbinpack.run import Run
 
 
 @dataclass(slots=True)
@@ -46,8 +46,8 @@ class Capture:
 class Output:
     """The constructor checks what it can and changes nothing. Any exception later on stops the crawl."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, job: Job) -> None:
+        self.job = job
         self._unsynced: set[Path] = set()
 
     @property
@@ -72,7 +72,7 @@ class Output:
 
     def wrote(self, *paths: Path) -> None:
         """Have the next flush sync these files and folders."""
-        if self.run.store.durable:
+        if self.job.store.durable:
             self._unsynced.update(paths)
 
     async def flush(self) -> None:

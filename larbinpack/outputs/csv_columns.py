@@ -10,12 +10,13 @@ from typing import IO
 
 from larbinpack.outputs.feed_files import csv_rows
 from larbinpack.outputs.feed_spec import Feed
+from larbinpack.plumbing import replacing
 
 
 def widen(feed: Feed, path: Path, columns: list[str], open_file: IO[bytes] | None) -> None:
     """Write the file anew, whole or not at all, and have ``open_file`` go on at the end of the new one."""
-    draft, kwargs = path.with_name(f".{path.name}.wider"), feed.options["item_export_kwargs"]
-    with draft.open("w", newline="", encoding=feed.encoding) as file:
+    kwargs = feed.options["item_export_kwargs"]
+    with replacing(path) as draft, draft.open("w", newline="", encoding=feed.encoding) as file:
         writer = csv.writer(
             file, **{name: kwargs[name] for name in ("delimiter", "lineterminator") if name in kwargs}
         )
@@ -23,8 +24,7 @@ def widen(feed: Feed, path: Path, columns: list[str], open_file: IO[bytes] | Non
             writer.writerow(row + [""] * (len(columns) - len(row)) if number else columns)
         file.flush()
         os.fsync(file.fileno())
-    shutil.copymode(path, draft)
-    draft.replace(path)
+        shutil.copymode(path, draft)
     if open_file:
         with path.open("ab") as new:
             os.dup2(new.fileno(), open_file.fileno(), inheritable=False)

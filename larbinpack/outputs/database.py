@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 import orjson
 from itemadapter import ItemAdapter
 
-from larbinpack.crawl.page import Page
+from larbinpack.crawling.page import Page
 from larbinpack.errors import FetchError, JobError, Reason
+from larbinpack.job.job import Job
 from larbinpack.job.supervisor import OUTAGE_GRACE
 from larbinpack.outputs.base import Output
-from larbinpack.run import Run
 from larbinpack.stores.base import Batch, Outage
 from larbinpack.stores.tables import SUSPECTS
 from larbinpack.urls.parse import without_credentials
@@ -51,8 +51,8 @@ class Database(Output):
     name: str  # in stats
     place: str  # in messages
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
         self._waiting: dict[str, EncodedItem] = {}  # until the database has answered for them
         self._waiting_bytes = 0
         self._sending = asyncio.Lock()
@@ -64,7 +64,7 @@ class Database(Output):
         self._has_loaded = self._has_stored = False
         self._unfit = 0  # items in a row that could not even be encoded
         self._last_refusal = ""
-        run.on_last_flush.append(self._conclude)
+        job.on_last_flush.append(self._conclude)
 
     @property
     def is_busy(self) -> bool:
@@ -109,7 +109,7 @@ class Database(Output):
 
     def _key(self, fields: dict[str, Any], page_url: str | None) -> str:
         """The same for the same item in every run, so that a repeat overwrites."""
-        values = [page_url] if page_url else [fields.get(name) for name in self.run.options.item_key]
+        values = [page_url] if page_url else [fields.get(name) for name in self.job.options.item_key]
         if fields.get("_id") is not None:
             values = [fields["_id"]]
         if not values or None in values or "" in values:
@@ -124,8 +124,8 @@ class Database(Output):
     def _refused(self, url: str, error: FetchError) -> None:
         error.url, error.detail = url, f"not stored in {self.place}: {error.detail[:500]}"
         logger.error("An item from %s was %s", url or "start()", error.detail)
-        self.run.supervisor.stats.inc_value(f"larbin/{self.name}/refused")
-        self.run.gaps.add(error)
+        self.job.supervisor.stats.inc_value(f"larbin/{self.name}/refused")
+        self.job.gaps.add(error)
 
     def _refuses_all(self, count: int) -> JobError:
         items = f"the last {count:,} items" if count > 1 else "the only item"
@@ -148,11 +148,11 @@ class Database(Output):
             self._suspects = {}
             for document, error in suspects.values():
                 self._refused(document.url, error)
-            await self.run.committer.commit([])
+            await self.job.committer.commit([])
 
     async def _load_suspects(self) -> None:
         """Those of an earlier run get another try."""
-        tables = self.run.tables
+        tables = self.job.tables
         rows = await tables.call(lambda: [row for _, row in tables.store.rows(SUSPECTS) if row])
         for name, key, url, data in rows:
             if name == self.name:
@@ -162,7 +162,7 @@ class Database(Output):
 
     async def _keep_suspects(self) -> None:
         """At once, since the commit that waits for this flush acknowledges their pages."""
-        suspects, tables = {key: document for key, (document, _) in self._suspects.items()}, self.run.tables
+        suspects, tables = {key: document for key, (document, _) in self._suspects.items()}, self.job.tables
         if suspects != self._kept:
             rows = {f"{self.name} {key}": to_json(None) for key in self._kept.keys() - suspects.keys()}
             for key, url, data in set(suspects.values()) - set(self._kept.values()):
@@ -171,13 +171,13 @@ class Database(Output):
             self._kept = suspects
 
     async def _unless_stopped(self, delivery: asyncio.Task[None]) -> None:
-        engine, grace = self.run.supervisor.engine, OUTAGE_GRACE
+        engine, grace = self.job.supervisor.engine, OUTAGE_GRACE
         try:
             while not (await asyncio.wait([delivery], timeout=POLL))[0]:
                 # When a limit ends the crawl, a database that is merely slow has its usual time.
                 if engine.is_interrupted() or (self._outage and engine.is_closing()):
                     grace -= POLL
-                if grace <= 0 or self.run.supervisor.failure:
+                if grace <= 0 or self.job.supervisor.failure:
                     raise JobError(f"cannot write to {self.place}: {self._outage or 'no answer'}")
             delivery.result()
         finally:
@@ -210,7 +210,7 @@ class Database(Output):
             problems = await self._attempt(batch)
             if stored := len(batch) - len(problems):
                 self._has_stored = True
-                self.run.supervisor.stats.inc_value(f"larbin/{self.name}/stored", stored)
+                self.job.supervisor.stats.inc_value(f"larbin/{self.name}/stored", stored)
             refusals |= {
                 batch[at].key: error for at, error in problems.items() if isinstance(error, FetchError)
             }

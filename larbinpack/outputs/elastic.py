@@ -16,6 +16,7 @@ import orjson
 import yarl
 
 from larbinpack.errors import FetchError, JobError, Reason
+from larbinpack.job.job import Job
 from larbinpack.outputs.database import (
     ANSWER_TIMEOUT,
     CONNECT_TIMEOUT,
@@ -25,7 +26,6 @@ from larbinpack.outputs.database import (
     public_address,
     to_json,
 )
-from larbinpack.run import Run
 from larbinpack.stores.base import Outage
 
 LONGEST_ID = 512
@@ -50,9 +50,9 @@ MAPPINGS: dict[str, Any] = {
 class Elastic(Database):
     name = "elastic"
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        options = run.options
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        options = job.options
         self.place = f"the index {public_address(options.elastic_url or '', 'LARBIN_ELASTIC_URL')}"
         try:
             url = yarl.URL((options.elastic_url or "").rstrip("/"))

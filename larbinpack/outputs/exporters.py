@@ -8,7 +8,7 @@ import orjson
 import pydantic_core
 from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
 
-from larbinpack.crawl.page import Page, Undecoded
+from larbinpack.crawling.page import Page, Undecoded
 from larbinpack.extract.document import text_of
 
 PIECE = 1 << 13

@@ -7,24 +7,24 @@ from pathlib import Path
 import orjson
 
 from larbinpack.errors import FetchError
+from larbinpack.job.job import Job
 from larbinpack.outputs.base import Output
 from larbinpack.outputs.lines import check_writable, repair_end, sync
-from larbinpack.run import Run
 
 FIELDS = ("url", "reason", "detail", "status", "referrer", "seed", "tag")
 
 
 class Failures(Output):
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self._path, self._lines = Path(run.options.failures or ""), list[bytes]()
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._path, self._lines = Path(job.options.failures or ""), list[bytes]()
         check_writable(self._path)
 
     async def open(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        repair_end(self._path, torn=self.run.is_resumed)
+        repair_end(self._path, torn=self.job.is_resumed)
         self._path.touch()
-        self.run.gaps.on_failure.append(self._add)
+        self.job.gaps.on_failure.append(self._add)
 
     def _add(self, error: FetchError) -> None:
         row = {name: getattr(error, name) for name in FIELDS}
@@ -35,5 +35,5 @@ class Failures(Output):
             with self._path.open("ab") as file:
                 file.writelines(self._lines)
             self._lines.clear()
-            if self.run.store.durable:
+            if self.job.store.durable:
                 await sync([self._path])

@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 from xxhash import xxh3_64_hexdigest
 
+from larbinpack.job.job import Job
 from larbinpack.outputs.base import Capture, Output, writable_folder
-from larbinpack.run import Run
 from larbinpack.stores.tables import MIRROR_NAMES
 from larbinpack.urls.parse import host_of, split
 
@@ -23,16 +23,16 @@ KEPT = punctuation.replace("/", "").replace("#", "")
 
 
 class Mirror(Output):
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self._root = writable_folder(run.options.mirror_dir or "")
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._root = writable_folder(job.options.mirror_dir or "")
 
     async def write_page(self, page: Capture) -> None:
         *folders, name = names = names_for(page.url)
         key = "/".join(names).lower() if sys.platform == "darwin" else "/".join(names)
-        (owner,) = await self.run.tables.get(MIRROR_NAMES, [key])
+        (owner,) = await self.job.tables.get(MIRROR_NAMES, [key])
         if not owner:
-            self.run.tables.put(MIRROR_NAMES, key, owner := page.url)
+            self.job.tables.put(MIRROR_NAMES, key, owner := page.url)
         folder = self._make_folder(folders)
         if owner != page.url or (folder / name).is_dir():
             name = _marked(name, page.url)

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from larbinpack.errors import FetchError, JobError, Reason, missing_extra
+from larbinpack.job.job import Job
 from larbinpack.outputs.database import (
     ANSWER_TIMEOUT,
     CONNECT_TIMEOUT,
@@ -18,7 +19,6 @@ from larbinpack.outputs.database import (
     plain,
     public_address,
 )
-from larbinpack.run import Run
 from larbinpack.stores.base import Outage
 
 try:
@@ -76,10 +76,10 @@ def connected(url: str, what: str) -> Iterator[database.Database[Any]]:
 class Mongo(Database):
     name = "mongodb"
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self._url = run.options.mongo_url or ""
-        self._collection_name = run.options.mongo_collection or run.options.scrapy.spider
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._url = job.options.mongo_url or ""
+        self._collection_name = job.options.mongo_collection or job.options.scrapy.spider
         self.place = f"MongoDB at {public_address(self._url, 'LARBIN_MONGO_URL')}"
         with connected(self._url, "LARBIN_MONGO_URL") as named:
             if not named.write_concern.acknowledged:

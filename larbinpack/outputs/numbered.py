@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO
 from uuid import uuid4
 
+from larbinpack.job.job import Job
 from larbinpack.outputs.base import Capture, Output, try_lock, writable_folder
 from larbinpack.outputs.lines import repair_end
-from larbinpack.run import Run
 
 FILES_PER_FOLDER = 2000
 INDEX = "index"
@@ -37,8 +37,8 @@ class NumberedFiles(Output):
 
     gap = " "  # between the number and the URL
 
-    def __init__(self, run: Run, root: str) -> None:
-        super().__init__(run)
+    def __init__(self, job: Job, root: str) -> None:
+        super().__init__(job)
         self._root = writable_folder(root)
         self._index: IO[bytes] | None = None
         self._folder, self._number = self._root, 0
@@ -84,8 +84,8 @@ class NumberedFiles(Output):
 
 
 class SimpleSave(NumberedFiles):
-    def __init__(self, run: Run) -> None:
-        super().__init__(run, run.options.save_dir or "")
+    def __init__(self, job: Job) -> None:
+        super().__init__(job, job.options.save_dir or "")
 
     async def write_page(self, page: Capture) -> None:
         self._save(page)
@@ -99,9 +99,9 @@ class SpecificSearch(NumberedFiles):
 
     gap = "  "
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run, run.options.specific_dir)
-        self._suffixes = run.options.specific or {}
+    def __init__(self, job: Job) -> None:
+        super().__init__(job, job.options.specific_dir)
+        self._suffixes = job.options.specific or {}
 
     async def open(self) -> None:
         await super().open()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import logging
-import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import chain
@@ -12,72 +11,69 @@ from pathlib import Path
 from typing import IO, Any
 
 from larbinpack.errors import JobError
-from larbinpack.features.audit.findings import Finding, Findings
-from larbinpack.features.audit.page import write_page
 from larbinpack.job.chains import Chains
+from larbinpack.job.job import Job
+from larbinpack.job.summing import INCOMPLETE
 from larbinpack.outputs.exporters import as_text
 from larbinpack.outputs.lines import check_writable
 from larbinpack.outputs.seed_report import seed_rows
-from larbinpack.run import Run
+from larbinpack.plumbing import replacing
 
 logger = logging.getLogger("larbinpack")
 
 AUDIT_FAILED = 2  # the exit code
 
 
-def install_reports(run: Run, feeds: Iterable[object]) -> None:
-    options = run.options
-    if run.links and not options.audit and (options.fail_on or options.ignore):
-        raise JobError("fail_on and ignore are for an audit: add -a audit=links.csv")
+def install_reports(job: Job, feeds: Iterable[object]) -> None:
+    options = job.options
     in_use = [*options.seeds, *map(str, feeds)]
     for name, report in ((options.audit, _report_audit), (options.seed_report, _report_seeds)):
-        if name and run.links:
+        if name and job.has_links:
             if not Path(name).suffix:
                 raise JobError(f"a report needs the name of a CSV file, such as report.csv, not {name!r}")
             if any(Path(name).resolve() == Path(other).resolve() for other in in_use):
                 raise JobError(f"the report would overwrite {name}: name another file")
             check_writable(Path(name))
             in_use.append(name)
-            run.on_end.append(partial(report, run, Path(name)))
-    if options.audit and run.links:
+            job.on_end.append(partial(report, job, Path(name)))
+    if options.audit and job.has_links:
         # If this run is killed, the last one's report must not pass for its own.
-        run.on_begin.append(partial(Path(options.audit).unlink, missing_ok=True))
+        job.on_begin.append(partial(Path(options.audit).unlink, missing_ok=True))
 
 
-async def _report_seeds(run: Run, path: Path) -> None:
-    await _write(run, path, lambda file, chains: _write_csv(file, seed_rows(chains)))
+async def _report_seeds(job: Job, path: Path) -> None:
+    await _write(job, path, lambda file, chains: _write_csv(file, seed_rows(chains)))
 
 
-async def _report_audit(run: Run, path: Path) -> None:
+async def _report_audit(job: Job, path: Path) -> None:
+    from larbinpack.features.audit.findings import Finding, Findings
+    from larbinpack.features.audit.page import write_page
+
     attempts: list[Findings] = []  # an outage of the store makes the writing start over
 
     def write(file: IO[str], chains: Chains) -> int:
-        attempts.append(findings := Findings(chains, run.options.ignore))
+        attempts.append(findings := Findings(chains, job.options.ignore))
         if path.suffix.lower() in (".html", ".htm"):
-            return write_page(file, findings, run.summary.headline if run.summary else "")
+            return write_page(file, findings, job.summary.headline if job.summary else "")
         return _write_csv(file, chain([Finding._fields], findings))
 
-    await _write(run, path, write)
-    run.remarks += attempts[-1].summary(str(path))
-    if failing := [verdict for verdict in run.options.fail_on if attempts[-1].pages_by_target[verdict]]:
+    await _write(job, path, write)
+    job.remarks += attempts[-1].summary(str(path))
+    if failing := [verdict for verdict in job.options.fail_on if attempts[-1].pages_by_target[verdict]]:
         logger.error("The audit fails, since targets are %s: see %s", " and ".join(failing), path)
-        run.supervisor.exit_with(AUDIT_FAILED)
+        job.supervisor.exit_with(AUDIT_FAILED)
+    if job.options.fail_on and job.summary and "at_limit" in job.summary.skipped:
+        job.supervisor.exit_with(INCOMPLETE)  # a gate must not pass with URLs unchecked
 
 
-async def _write(run: Run, path: Path, fill: Callable[[IO[str], Chains], int]) -> None:
+async def _write(job: Job, path: Path, fill: Callable[[IO[str], Chains], int]) -> None:
     def write() -> int:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Every worker writes the whole report, and whoever ends last has the last word.
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            with draft.open("w", newline="", encoding="utf-8") as file:
-                count = fill(file, Chains(run.store, run.keys.canonicalize))
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-        return count
+        with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+            return fill(file, Chains(job.store, job.keys.canonicalize))
 
-    logger.info("Wrote %s rows to %s", f"{await run.tables.call(write):,}", path)
+    logger.info("Wrote %s rows to %s", f"{await job.tables.call(write):,}", path)
 
 
 def _write_csv(file: IO[str], rows: Iterable[Sequence[Any]]) -> int:

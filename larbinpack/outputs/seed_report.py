@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from larbinpack.errors import Reason
-from larbinpack.features.refresh.feature import is_written
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.chains import Chains
-from larbinpack.job.link import CHECK, Link
+from larbinpack.job.history import is_written
+from larbinpack.job.link import Link
 from larbinpack.stores.migration import link_in
 from larbinpack.stores.tables import HISTORY, SEED_ROWS, SPENT_BUDGETS, Record
 
@@ -28,7 +28,7 @@ def seed_rows(chains: Chains) -> Iterator[Sequence[Any]]:
         if entry.queue != Queue.HELD
     )
     queued = map(Link.from_record, filter(None, (link_in(entry.record) for entry in entries)))
-    unfinished = {link.seed: link.url for link in queued if not link.flags & CHECK}
+    unfinished = {link.seed: link.url for link in queued if not link.kind.is_reference}
     reported: set[str] = set()
 
     def why_stopped(seed: str) -> str:

@@ -7,8 +7,8 @@ from collections import Counter
 from uuid import uuid4
 
 from larbinpack.job.in_flight import when_acknowledged
+from larbinpack.job.job import Job
 from larbinpack.outputs.base import Capture, Output
-from larbinpack.run import Run
 from larbinpack.stores.tables import SIZES
 
 logger = logging.getLogger("larbinpack")
@@ -18,8 +18,8 @@ FLOORS = range(0, BUCKETS * BUCKET_BYTES, BUCKET_BYTES)
 
 
 class Sizes(Output):
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
         self._total: Counter[str] = Counter()
         self._begin_row()
 
@@ -29,9 +29,9 @@ class Sizes(Output):
 
     async def open(self) -> None:
         await self._add_up()
-        self.run.tables.before_commit.append(self._store)
-        self.run.queue.on_reset.append(self._begin_row)
-        self.run.on_end.append(self._conclude)
+        self.job.tables.before_commit.append(self._store)
+        self.job.queue.on_reset.append(self._begin_row)
+        self.job.on_end.append(self._conclude)
 
     async def write_page(self, page: Capture) -> None:
         size = page.size
@@ -50,17 +50,17 @@ class Sizes(Output):
     def _store(self) -> None:
         if self._changed:
             self._changed = False
-            self.run.tables.put(SIZES, self._row, dict(self._own))
+            self.job.tables.put(SIZES, self._row, dict(self._own))
             self._publish()
 
     async def _add_up(self) -> None:
-        rows = await self.run.tables.call(lambda: list(self.run.store.rows(SIZES)))
+        rows = await self.job.tables.call(lambda: list(self.job.store.rows(SIZES)))
         self._total = sum((Counter(row) for _, row in rows), Counter())
         self._publish()
 
     def _publish(self) -> None:
         for name, value in {**self._total, "mean": self._mean}.items():
-            self.run.supervisor.stats.set_value(f"larbin/sizes/{name}", value)
+            self.job.supervisor.stats.set_value(f"larbin/sizes/{name}", value)
 
     @property
     def _mean(self) -> int:

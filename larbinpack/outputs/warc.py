@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
-from larbinpack.crawl.redirects import REDIRECTS
+from larbinpack.crawling.redirects import REDIRECTS
 from larbinpack.errors import missing_extra
 from larbinpack.job.in_flight import Target, when_acknowledged
-from larbinpack.job.link import ASSET, CHECK, SITEMAP, Link
+from larbinpack.job.job import Job
+from larbinpack.job.link import Link
 from larbinpack.net.messages import Fetched, Fields, Request
 from larbinpack.outputs.base import Capture, Output, try_lock, writable_folder
-from larbinpack.run import Run
 from larbinpack.stores.tables import WARC_LENGTHS, WARC_ORIGINALS
 
 try:
@@ -41,26 +41,26 @@ BLOCK = 1 << 16
 
 
 class Warc(Output):
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
-        self._folder = writable_folder(run.options.warc_dir or "")
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._folder = writable_folder(job.options.warc_dir or "")
         self._writer = WARCWriter(None, gzip=False, warc_version="1.1")
         self._file: IO[bytes] | None = None
-        self._run, self._serial = uuid4().hex[:8], 0
+        self._name, self._serial = uuid4().hex[:8], 0
         self._is_torn = False
         self._sent: dict[int, Fields] = {}  # the request's headers, by the id of an answer under way
 
     async def open(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         await self._recover_others()
-        self.run.on_end.append(self._recover_others)  # a worker may have been killed since
-        self.run.fetcher.on_answer.append(self._answered)
-        self.run.assets.on_unwritten_page.append(partial(self._write_apart, "no content"))
+        self.job.on_end.append(self._recover_others)  # a worker may have been killed since
+        self.job.on_answer.append(self._answered)
+        self.job.on_unwritten_page.append(partial(self._write_apart, "no content"))
 
     async def _recover_others(self) -> None:
         for path in self._folder.glob(f"larbin-*.warc.gz{UNFINISHED}"):
-            if self._run not in path.name:
-                (known,) = await self.run.tables.get(WARC_LENGTHS, [path.name])
+            if self._name not in path.name:
+                (known,) = await self.job.tables.get(WARC_LENGTHS, [path.name])
                 with suppress(FileNotFoundError):  # its writer has just finished it
                     _recover(path, known or 0)
 
@@ -68,7 +68,7 @@ class Warc(Output):
         self._write_response(page, _digest(page))
 
     async def write_duplicate(self, page: Capture) -> None:
-        (original,) = await self.run.tables.get(WARC_ORIGINALS, [digest := _digest(page)])
+        (original,) = await self.job.tables.get(WARC_ORIGINALS, [digest := _digest(page)])
         if not original:  # it is only nearly the same, which a revisit record cannot say
             self._write_response(page, digest)
             return
@@ -83,7 +83,7 @@ class Warc(Output):
     def _answered(self, request: Request, target: Target, fetched: Fetched) -> None:
         """Redirects and robots.txt are written at once. Others may be, when their fate is known."""
         link: Link | None = target.subject if target.is_link else None
-        if link and not target.is_robots_txt and link.flags & (CHECK | SITEMAP) and not link.flags & ASSET:
+        if link and not target.is_robots_txt and not link.kind.is_archived:
             return
         if target.is_robots_txt and fetched.is_unread:
             return  # a probe of the network
@@ -100,11 +100,11 @@ class Warc(Output):
 
     def _write_apart(self, role: str, fetched: Fetched, link: Link | None) -> None:
         """Write an answer that does not come by way of the pipelines."""
-        if not self.run.supervisor.failure and (capture := Capture.of(fetched, link)):
+        if not self.job.supervisor.failure and (capture := Capture.of(fetched, link)):
             try:
                 self._write_response(capture, _digest(capture), role)
             except OSError as error:
-                self.run.supervisor.fail(error)
+                self.job.supervisor.fail(error)
 
     def _write_response(self, page: Capture, digest: str, role: str | None = None) -> None:
         fields = _fields(page) | {"WARC-Payload-Digest": digest} | ({ROLE: role} if role else {})
@@ -121,7 +121,7 @@ class Warc(Output):
         if not role:
             header = record.rec_headers
             original = [page.url, header["WARC-Date"], header["WARC-Record-ID"]]
-            self.run.tables.put(WARC_ORIGINALS, digest, original)
+            self.job.tables.put(WARC_ORIGINALS, digest, original)
 
     def _request_record(self, page: Capture, answer: Any) -> Any:
         fields = {
@@ -138,7 +138,7 @@ class Warc(Output):
         for record in records:
             self._append(file, record)
         self.wrote(Path(file.name))
-        if file.tell() >= self.run.options.warc_size:
+        if file.tell() >= self.job.options.warc_size:
             self._end_file()
 
     def _append(self, file: IO[bytes], record: Any) -> None:
@@ -148,15 +148,15 @@ class Warc(Output):
         self._is_torn = False
 
     def _begin_file(self) -> IO[bytes]:
-        name = f"larbin-{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-{self._run}-{self._serial:05}.warc.gz"
+        name = f"larbin-{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-{self._name}-{self._serial:05}.warc.gz"
         self._serial += 1
         self._file = file = (self._folder / (name + UNFINISHED)).open("xb")
         try_lock(file)
         info = {
             "software": "larbinpack",
             "format": "WARC File Format 1.1",
-            "robots": "obey" if self.run.options.scrapy.obeys_robots else "ignore",
-            "http-header-user-agent": self.run.options.scrapy.user_agent,
+            "robots": "obey" if self.job.options.scrapy.obeys_robots else "ignore",
+            "http-header-user-agent": self.job.options.scrapy.user_agent,
         }
         self._append(file, self._writer.create_warcinfo_record(name, info))
         file.flush()  # only an empty file is never recovered
@@ -167,7 +167,7 @@ class Warc(Output):
         if file:
             with file:
                 file.flush()
-                if self.run.store.durable:
+                if self.job.store.durable:
                     os.fsync(file.fileno())  # a flush under way would look for it by its old name
             if not self._is_torn:  # else the next run mends it
                 _finish(Path(file.name))
@@ -177,7 +177,7 @@ class Warc(Output):
             self._file.flush()
             path, length = Path(self._file.name), self._file.tell()
             await super().flush()
-            self.run.tables.put(WARC_LENGTHS, path.name, length)
+            self.job.tables.put(WARC_LENGTHS, path.name, length)
 
     async def close(self) -> None:
         self._end_file()

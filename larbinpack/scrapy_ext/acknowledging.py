@@ -49,8 +49,8 @@ class Acknowledger:
         if work := self._unstorable.downloaded(request):
             self._work_done(None, work)
         elif flight := self._flights.take(request):
-            self._run.dispatcher.downloaded(flight)
-            self._run.politeness.release(flight)
+            self._run.network.dispatcher.downloaded(flight)
+            self._run.network.politeness.release(flight)
             self._done(None, flight)
 
     def _downloaded(self, result: Response | Request | Failure, request: Request) -> Any:
@@ -58,9 +58,9 @@ class Acknowledger:
             work = self._unstorable.downloaded(request)
             return self._pass_on_work(result, request, work) if work else self._pass_on(result, request)
         run = self._run
-        run.dispatcher.downloaded(flight)
+        run.network.dispatcher.downloaded(flight)
         is_ignored = isinstance(result, Failure) and result.check(IgnoreRequest)
-        run.politeness.release(
+        run.network.politeness.release(
             flight, was_sent_unseen=bool(flight.sent) or not (self._has_gate or is_ignored)
         )
         if flight.is_requeued:
@@ -77,7 +77,7 @@ class Acknowledger:
 
     def _may_be_dropped(self, result: Response | Request | Failure) -> bool:
         return isinstance(result, Failure) and bool(
-            result.check(CloseSpider, NotSent) or self._run.supervisor.engine.is_closing()
+            result.check(CloseSpider, NotSent) or self._run.job.supervisor.engine.is_closing()
         )
 
     def _pass_on_work(self, result: Response | Request | Failure, request: Request, work: Work) -> Any:
@@ -87,7 +87,7 @@ class Acknowledger:
             self._report(request, error := explain(result.value))
             # Workers could not hand over a host for which something is left.
             work.failure = str(error)
-            work.is_left = error.reason in NEVER_SENT and not self._run.store.shared
+            work.is_left = error.reason in NEVER_SENT and not self._run.job.store.has_workers
         if isinstance(result, Response) and result.status >= 500:
             work.failure = f"status {result.status}"
         work.successor = result if isinstance(result, Request) else None
@@ -106,16 +106,16 @@ class Acknowledger:
 
     def _done(self, result: Any, flight: InFlight) -> Any:
         is_done = not (flight.is_requeued or isinstance(result, Failure))
-        if is_done := is_done and flight.frontier is self._run.queue.frontier:
+        if is_done := is_done and flight.frontier is self._run.job.queue.frontier:
             self._project.records.release(flight.entry.record)
         flight.end(is_done)
         return result
 
     def _code_failed(self, failure: Failure, response: Response | Failure | None) -> None:
         flight, work = current_flight.get(), current_work.get()
-        if flight and self._run.supervisor.engine.is_closing():
+        if flight and self._run.job.supervisor.engine.is_closing():
             flight.is_requeued = True  # it may have lost a download that it awaited
-        elif work and self._run.supervisor.engine.is_closing():
+        elif work and self._run.job.supervisor.engine.is_closing():
             work.is_left = True
         elif flight and flight.target.is_link:
             flight.error = code_error(failure.value)
@@ -125,4 +125,4 @@ class Acknowledger:
     def _report(self, request: Request, error: FetchError) -> None:
         error.url = without_credentials(request.url)
         error.referrer = (request.headers.get("Referer") or b"").decode(errors="replace") or None
-        self._run.history.record_request(error)
+        self._run.job.history.record_request(error)

@@ -9,7 +9,7 @@ from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings, default_settings
 
 from larbinpack.errors import JobError
-from larbinpack.options import ARGUMENTS, Options
+from larbinpack.options import ARGUMENTS, Options, header_lines
 from larbinpack.scrapy_ext import defaults, hooks
 from larbinpack.scrapy_ext.arguments import adds_up, gather
 from larbinpack.scrapy_ext.settings import check_typed_settings, is_larbin
@@ -79,6 +79,15 @@ def _adopt_arguments(spider: Any, settings: BaseSettings) -> None:
             setattr(spider, name, value)
     for name, setting in ARGUMENTS.items():
         if (value := getattr(spider, name, None)) is not None and not callable(value):
+            if name == "header":  # beside those of the settings, which may hold a login
+                value = _with_headers(value, settings[setting])
             settings.set(setting, value, "cmdline" if name in spider.larbin_arguments else "spider")
     if not settings["LARBIN_SEEDS"] and spider.start_urls:
         settings.set("LARBIN_SEEDS", spider.start_urls, "cmdline")
+
+
+def _with_headers(given: Any, others: Any) -> Any:
+    try:
+        return dict(header_lines(others or ()) + header_lines(given))
+    except (TypeError, ValueError) as error:
+        raise JobError(f"LARBIN_HEADERS is wrong: {error}") from None

@@ -20,21 +20,21 @@ class BitTableDupeFilter(BaseDupeFilter):
 
     def __init__(self, crawler: Crawler) -> None:
         self._project = project_of(crawler)
-        self._run, self._debug = self._project.run, crawler.settings.getbool("DUPEFILTER_DEBUG")
+        self._job, self._debug = self._project.job, crawler.settings.getbool("DUPEFILTER_DEBUG")
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
         return cls(crawler)
 
     def request_seen(self, request: Request) -> bool:
-        shard = self._run.queue.shard_for(self._project.slot_of(request))
+        shard = self._job.queue.shard_for(self._project.slot_of(request))
         return shard is not None and not shard.urls.add(self._project.key_of(request))
 
     def log(self, request: Request, spider: Spider) -> None:
-        self._run.supervisor.stats.inc_value("dupefilter/filtered")
+        self._job.supervisor.stats.inc_value("dupefilter/filtered")
         if self._debug:
             about = (request, referer_str(request))
             logger.debug("Filtered duplicate request: %s (referer: %s)", *about, extra={"spider": spider})
 
     def close(self, reason: str) -> None:
-        self._run.committer.publish_stats()
+        self._job.committer.publish_stats()

@@ -16,7 +16,7 @@ from scrapy import Request, signals
 from scrapy.crawler import Crawler
 
 from larbinpack.errors import JobError
-from larbinpack.run import Run
+from larbinpack.job.job import Job
 from larbinpack.scrapy_ext.starts import START_IS_OVER
 from larbinpack.scrapy_ext.unstorable import Unstorable, Work, current_work
 from larbinpack.stores.tables import HAS_EVERY_RUN
@@ -39,33 +39,33 @@ class EveryRun:
     def __init__(
         self,
         crawler: Crawler,
-        run: Run,
+        job: Job,
         unstorable: Unstorable,
         slot_of: Callable[[Request], str],
         enqueue: Callable[[Request], bool],
     ) -> None:
-        self._run, self._unstorable, self._slot_of, self._enqueue = run, unstorable, slot_of, enqueue
+        self._job, self._unstorable, self._slot_of, self._enqueue = job, unstorable, slot_of, enqueue
         self._steps: dict[Work, _Step] = {}
-        self._awaits_start = run.is_resumed and not run.links
-        if self._awaits_start and not run.store.value(HAS_EVERY_RUN):
+        self._awaits_start = job.is_resumed and not job.has_links
+        if self._awaits_start and not job.store.value(HAS_EVERY_RUN):
             asyncio.get_running_loop().call_later(FIRST_MOMENT, self.start_is_over)
-        run.queue.on_reset.append(self._steps.clear)
-        if run.store.durable and not run.links:
+        job.queue.on_reset.append(self._steps.clear)
+        if job.store.durable and not job.has_links:
             crawler.signals.connect(self._scraped, signals.item_scraped)
             crawler.signals.connect(self.start_is_over, START_IS_OVER)
 
     @property
     def holds_queue(self) -> bool:
-        return self._awaits_start or (bool(self._steps) and self._run.is_resumed)
+        return self._awaits_start or (bool(self._steps) and self._job.is_resumed)
 
     def start_is_over(self) -> None:
         self._awaits_start = False
-        self._run.supervisor.engine.wake()
+        self._job.supervisor.engine.wake()
 
     def takes(self, request: Request, *, is_start: bool) -> bool:
         """What a step yields is held until its callback has ended, since only then is it known what it is."""
-        if is_start and request.meta.get("larbin_every_run") and self._run.store.durable:
-            self._run.tables.put_value(HAS_EVERY_RUN, True)
+        if is_start and request.meta.get("larbin_every_run") and self._job.store.durable:
+            self._job.tables.put_value(HAS_EVERY_RUN, True)
             self._awaits_start = False
             self._add(_Step(request, 1, request.method != "GET"))
             return True
@@ -85,15 +85,15 @@ class EveryRun:
     def _answered(self, work: Work) -> None:
         if not (step := self._steps.pop(work, None)):
             return
-        if work.failure and not step.yielded and self._run.is_resumed:
+        if work.failure and not step.yielded and self._job.is_resumed:
             url = without_credentials(step.request.url)
-            self._run.supervisor.fail(JobError(f"{url}, which every run needs, has failed ({work.failure})"))
+            self._job.supervisor.fail(JobError(f"{url}, which every run needs, has failed ({work.failure})"))
         for request in step.yielded:
             if step.number < MOST_STEPS and (request is work.successor or _goes_on(step, request)):
                 self._add(_Step(request, step.number + 1, step.is_past_form or request.method != "GET"))
             else:
                 self._enqueue(request)
-        self._run.supervisor.engine.wake()
+        self._job.supervisor.engine.wake()
 
 
 def _goes_on(step: _Step, request: Request) -> bool:

@@ -19,14 +19,14 @@ from scrapy.crawler import Crawler
 from scrapy.extensions.feedexport import FeedExporter, FeedSlot, ItemFilter
 from scrapy.utils.defer import ensure_awaitable
 
-from larbinpack.crawl.page import Page
+from larbinpack.crawling.page import Page
 from larbinpack.errors import JobError
 from larbinpack.job.in_flight import current_flight
+from larbinpack.job.job import Job, identity_of
 from larbinpack.outputs.csv_columns import widen
 from larbinpack.outputs.feed_files import FeedFiles, Ledger
 from larbinpack.outputs.feed_spec import Feed, feeds_in, path_of
 from larbinpack.outputs.lines import check_writable, sound_length, sync
-from larbinpack.run import Run
 from larbinpack.scrapy_ext import hooks
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.stores.migration import unpickle
@@ -49,17 +49,17 @@ class _Open:
 
 def check_feeds(crawler: Crawler) -> None:
     """Raise JobError if a feed would lose items. None of them is touched."""
-    run = project_of(crawler).run
-    ledger, spool = _ledger_of(run), Path(run.options.scrapy.jobdir, SPOOL)
+    job = project_of(crawler).job
+    ledger, spool = _ledger_of(job), Path(job.options.scrapy.jobdir, SPOOL)
     for feed in feeds_in(crawler.settings).values():
-        if _is_spooled(run, feed) and run.store.shared:
+        if _is_spooled(job, feed) and job.store.has_workers:
             raise JobError(
                 f"a killed worker would lose the feed {feed.name}: use a local .jsonl or .csv file"
             )
-        if _is_spooled(run, feed) and ledger.spooled:
+        if _is_spooled(job, feed) and ledger.spooled:
             _check_spool(spool, ledger.spooled, feed)
         if crawler.spider and (uri := _uri_of(feed, crawler.spider)) and feed.is_local:
-            _check_file(run, ledger, feed, uri)
+            _check_file(job, ledger, feed, uri)
 
 
 def _check_spool(path: Path, length: int, feed: Feed) -> None:
@@ -76,7 +76,7 @@ def _check_spool(path: Path, length: int, feed: Feed) -> None:
         raise JobError(f"{path} is damaged: go on into a new .jsonl feed, not {feed.name}") from None
 
 
-def _check_file(run: Run, ledger: Ledger, feed: Feed, uri: str) -> None:
+def _check_file(job: Job, ledger: Ledger, feed: Feed, uri: str) -> None:
     check_writable(path := path_of(uri))
     length = (
         sound_length(path, ledger.offsets.get(str(path), 0))
@@ -84,28 +84,28 @@ def _check_file(run: Run, ledger: Ledger, feed: Feed, uri: str) -> None:
         else 0
     )
     # The output of a job that had finished may have been taken away on purpose.
-    if length < ledger.lengths.get(str(path), 0) and (length or not run.had_finished):
+    if length < ledger.lengths.get(str(path), 0) and (length or not job.had_finished):
         raise JobError(
             f"{uri} has {length:,} of the {ledger.lengths[str(path)]:,} bytes that the job wrote to it:"
             " restore it, or start a new job; or name a new file, to go on without what it has lost"
         )
     if ledger.knows(path) or not path.exists():
         return
-    if feed.mode == "create" and not (run.store.shared and run.is_resumed):
+    if feed.mode == "create" and not (job.store.has_workers and job.is_resumed):
         raise _conflict(uri)
     is_one_document = feed.options["format"] in ("json", "xml")
-    if run.links and is_one_document and feed.mode == "append" and path.stat().st_size:
+    if job.has_links and is_one_document and feed.mode == "append" and path.stat().st_size:
         raise JobError(f"adding to {uri} would make it invalid: use -O to replace it, or name a .jsonl file")
-    if feed.mode == "overwrite" and run.is_resumed and path.stat().st_size:
+    if feed.mode == "overwrite" and job.is_resumed and path.stat().st_size:
         raise JobError(f"-O would erase {uri}, though the job has run before: use -o to add to it")
 
 
-def _ledger_of(run: Run) -> Ledger:
-    return Ledger(**({} if run.store.shared else run.store.value(FEEDS) or {}))
+def _ledger_of(job: Job) -> Ledger:
+    return Ledger(**((job.store.has_folder and job.store.value(FEEDS)) or {}))
 
 
-def _is_spooled(run: Run, feed: Feed) -> bool:
-    return run.store.durable and not (feed.has_lines or feed.is_stream)
+def _is_spooled(job: Job, feed: Feed) -> bool:
+    return job.store.durable and not (feed.has_lines or feed.is_stream)
 
 
 def _uri_of(feed: Feed, spider: Spider, batch_id: int = 1) -> str:
@@ -118,20 +118,20 @@ def _uri_of(feed: Feed, spider: Spider, batch_id: int = 1) -> str:
 class Feeds:
     def __init__(self, crawler: Crawler, start_round: int) -> None:
         """Take hold of the feed exporter, before it opens anything."""
-        self._crawler, self._run = crawler, project_of(crawler).run
-        run, self._supervisor = self._run, self._run.supervisor
-        self._feeds, self._ledger = feeds_in(crawler.settings), _ledger_of(run)
-        self._has_ledger = run.store.durable and not run.store.shared
-        self._files = FeedFiles(self._ledger, resumed=run.is_resumed, was_killed=not run.had_finished)
+        self._crawler, self._job = crawler, project_of(crawler).job
+        job, self._supervisor = self._job, self._job.supervisor
+        self._feeds, self._ledger = feeds_in(crawler.settings), _ledger_of(job)
+        self._has_ledger = job.store.has_folder
+        self._files = FeedFiles(self._ledger, resumed=job.is_resumed, was_killed=not job.had_finished)
         self._start_round, self._unfinished = (
             start_round,
-            {} if run.had_finished else dict(self._ledger.latest),
+            {} if job.had_finished else dict(self._ledger.latest),
         )
         is_replaced = all(feed.mode == "overwrite" for feed in self._feeds.values())
-        self._writes_starts_once = self._has_ledger and is_replaced and not run.links
+        self._writes_starts_once = self._has_ledger and is_replaced and not job.has_links
         self._unsynced: set[Path] = set()
         self._open: list[_Open] = []
-        self._spool_path = Path(run.options.scrapy.jobdir, SPOOL)
+        self._spool_path = Path(job.options.scrapy.jobdir, SPOOL)
         self._spool: IO[bytes] | None = None
         self._exporter = exporter = crawler.get_extension(FeedExporter)
         if exporter:
@@ -141,8 +141,8 @@ class Feeds:
             crawler.signals.connect(self._write, signals.item_scraped)
             crawler.signals.connect(self._replay, signals.engine_started)
             crawler.signals.connect(self._closed, signals.feed_exporter_closed)
-            run.tables.before_commit.append(self._flush)
-            run.committer.flushes.append(self._sync)
+            job.tables.before_commit.append(self._flush)
+            job.committer.flushes.append(self._sync)
         elif self._feeds and crawler.settings.getwithbase("EXTENSIONS").get(_EXPORTER) is not None:
             self._supervisor.fail(
                 JobError("Scrapy has switched its feeds off, for the reason that it logged above")
@@ -163,21 +163,25 @@ class Feeds:
     def _make_slot(
         self, feed: Feed, number: int, uri: str, options: dict[str, Any], spider: Spider
     ) -> FeedSlot:
-        run, written = self._run, set[str]()
-        if run.store.durable and feed.has_lines and number == 1:
+        job, written = self._job, set[str]()
+        if job.store.durable and feed.has_lines and number == 1:
             written = self._files.repair_latest(feed, uri)
             if options["batch_item_count"]:
                 number = self._files.next_batch(feed, partial(_uri_of, feed, spider))
                 uri = _uri_of(feed, spider, number)
         last_number, last_path = self._unfinished.get(feed.template, (0, ""))
-        if _is_spooled(run, feed) and feed.is_local and number == last_number and "%(" in feed.template:
+        if _is_spooled(job, feed) and feed.is_local and number == last_number and "%(" in feed.template:
             uri = last_path  # under a name with the time in it, half a file would stay beside the whole one
-        if run.store.durable and feed.is_local:
+        if job.store.durable and feed.is_local:
             options = options | self._files.take(feed, path_of(uri))
-        elif run.is_resumed and feed.mode == "create":
+        elif job.is_resumed and feed.mode == "create":
             options = options | {"mode": "overwrite", "overwrite": True}
         columns = None
-        if run.links and feed.has_header and not (feed.options["fields"] or options.get("item_processor")):
+        if (
+            job.has_links
+            and feed.has_header
+            and not (feed.options["fields"] or options.get("item_processor"))
+        ):
             columns = list(options["fields"] or ())
             options = options | {"fields": columns}
         slot, path = self._new_slot(number, uri, options, spider, feed.template), str(path_of(uri))
@@ -187,12 +191,12 @@ class Feeds:
         if self._has_ledger and feed.is_local:
             # Stored before the file is touched, or a resumed job would take it for a stranger's.
             self._ledger.latest[feed.template] = (number, path)
-            run.store.set_values({FEEDS: self._ledger, IDENTITY: run.identity})
+            job.store.set_values({FEEDS: self._ledger, IDENTITY: identity_of(job.options)})
         return slot
 
     def _was_written_before(self, item: Any) -> bool:
         """A finished job asks for its start URLs again. With -O, their items must not pile up."""
-        flight, queue = current_flight.get(), self._run.queue
+        flight, queue = current_flight.get(), self._job.queue
         if not (flight and flight.target.subject.meta.get("is_start_request")):
             return False
         key = hash128(repr(sorted(ItemAdapter(item).items(), key=repr)).encode())
@@ -211,7 +215,7 @@ class Feeds:
                 self._spool.write(pickle.dumps(item, protocol=5))
             await self._export_whole(item, spider)
         except Exception as error:
-            if not (self._run.store.durable or self._run.links or isinstance(error, OSError | JobError)):
+            if not (self._job.store.durable or self._job.has_links or isinstance(error, OSError | JobError)):
                 raise
             self._supervisor.fail(JobError(f"cannot write to the feed: {error}"))
 
@@ -239,7 +243,7 @@ class Feeds:
             opened.slot.file.flush()
         self._ledger.offsets[opened.path] = opened.flushed = 0  # the only place where a row is sure to start
         if self._has_ledger:
-            self._run.store.set_values({FEEDS: self._ledger})
+            self._job.store.set_values({FEEDS: self._ledger})
         widen(opened.feed, path, columns, opened.slot.file)
 
     def _flush(self) -> None:
@@ -265,19 +269,19 @@ class Feeds:
         except OSError as error:
             raise JobError(f"cannot write to the feed: {error}") from None
         if self._has_ledger:
-            self._run.tables.put_value(FEEDS, self._ledger)
+            self._job.tables.put_value(FEEDS, self._ledger)
 
     async def _sync(self) -> None:
         paths, self._unsynced = self._unsynced, set()
         try:
-            await sync(paths if self._run.store.durable else ())
+            await sync(paths if self._job.store.durable else ())
         except OSError as error:
             raise JobError(f"cannot write to the feed: {error}") from None
 
     async def _replay(self) -> None:
         exporter, spider, end = self._exporter, self._crawler.spider, self._ledger.spooled
         assert exporter and spider
-        spooled = [slot for slot in exporter.slots if _is_spooled(self._run, self._feeds[slot.uri_template])]
+        spooled = [slot for slot in exporter.slots if _is_spooled(self._job, self._feeds[slot.uri_template])]
         if not spooled:
             return
         others, exporter.slots = [slot for slot in exporter.slots if slot not in spooled], spooled

@@ -10,15 +10,15 @@ from typing import Any
 from scrapy.crawler import Crawler
 from twisted.internet.defer import Deferred, maybeDeferred
 
-from larbinpack.run import Run
+from larbinpack.job.job import Job
 from larbinpack.stores.tables import ROUND_BEGAN
 
 
-def forget_unacknowledged_files(crawler: Crawler, run: Run) -> None:
+def forget_unacknowledged_files(crawler: Crawler, job: Job) -> None:
     """A killed run may have stored a file and not its item. As "uptodate", it would pass for an old one."""
-    began = None if run.had_finished else run.store.value(ROUND_BEGAN)
+    began = None if job.had_finished else job.store.value(ROUND_BEGAN)
     if began is None:
-        return run.tables.put_value(ROUND_BEGAN, time.time())
+        return job.tables.put_value(ROUND_BEGAN, time.time())
     files = sys.modules.get("scrapy.pipelines.files")  # it is slow to import
     for pipeline in getattr(crawler.engine.scraper.itemproc, "middlewares", ()):
         if files and isinstance(pipeline, files.FilesPipeline):

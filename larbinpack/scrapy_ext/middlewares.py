@@ -81,7 +81,7 @@ class RobotsMiddleware(_Middleware):
 
     async def _check(self, request: Request, target: Target, flight: InFlight | None) -> None:
         if target.url and target.obeys_robots:
-            robots, (origin, path) = self._project.run.robots, split(target.url)
+            robots, (origin, path) = self._project.network.robots, split(target.url)
             file = await robots.file_for(origin, target)
             if request.meta.get("is_start_request") and file.rules.forbidding(path):
                 self._is_start_denied = True
@@ -89,7 +89,7 @@ class RobotsMiddleware(_Middleware):
 
     def _received(self, request: Request) -> None:
         is_robots_txt = request.meta.get("is_robotstxt_request")
-        if request.meta.get("is_start_request") or (self._project.run.is_resumed and not is_robots_txt):
+        if request.meta.get("is_start_request") or (self._project.job.is_resumed and not is_robots_txt):
             self._has_crawled = True
             self._crawler.signals.disconnect(self._received, signals.response_received)
 
@@ -108,7 +108,7 @@ class PolitenessMiddleware(_Middleware):
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         self._politeness, self._has_our_handler = (
-            self._project.run.politeness,
+            self._project.network.politeness,
             watchers.has_our_handler(crawler),
         )
         self._turns = ByRequest[Turn]()

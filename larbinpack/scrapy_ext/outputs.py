@@ -13,42 +13,31 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
 from scrapy.http import Response
 
-from larbinpack.crawl.page import Page
+from larbinpack.crawling.page import Page
 from larbinpack.job.in_flight import current_flight
+from larbinpack.job.job import Job
 from larbinpack.job.link import Link
 from larbinpack.net.messages import Fetched
+from larbinpack.outputs import OUTPUTS
 from larbinpack.outputs.base import Capture, Output
-from larbinpack.run import Run
 from larbinpack.scrapy_ext.errors import Duplicate
 from larbinpack.scrapy_ext.messages import fetched_of
 
-# By the option that switches each on. They are imported only then, and written to in this order.
-OUTPUTS = {
-    "warc_dir": "warc:Warc",  # before any that waits, so that a duplicate finds its original
-    "specific": "numbered:SpecificSearch",
-    "save_dir": "numbered:SimpleSave",
-    "mirror_dir": "mirror:Mirror",
-    "size_stats": "sizes:Sizes",
-    "mongo_url": "mongo:Mongo",
-    "elastic_url": "elastic:Elastic",
-    "failures": "failures:Failures",  # after the databases, whose flush may refuse an item
-}
-
 
 class Outputs:
-    def __init__(self, crawler: Crawler, run: Run) -> None:
-        names = [name for option, name in OUTPUTS.items() if getattr(run.options, option)]
+    def __init__(self, crawler: Crawler, job: Job) -> None:
+        names = [name for option, name in OUTPUTS.items() if getattr(job.options, option)]
         self._outputs: list[Output] = [
-            pkgutil.resolve_name(f"larbinpack.outputs.{name}")(run) for name in names
+            pkgutil.resolve_name(f"larbinpack.outputs.{name}")(job) for name in names
         ]
-        self._supervisor, self._open = run.supervisor, list[Output]()
+        self._supervisor, self._open = job.supervisor, list[Output]()
         self._stored: WeakSet[Response] = WeakSet()
         if names:
-            run.committer.flushes.append(self._flush)
+            job.committer.flushes.append(self._flush)
             crawler.signals.connect(self._opened, signals.spider_opened)
             crawler.signals.connect(self._stay_open, signals.spider_idle)
             crawler.signals.connect(self._closed, signals.spider_closed)
-        run.assets.on_asset.append(self._asset_came)
+        job.on_asset.append(self._asset_came)
         if set(names) - {OUTPUTS["failures"]}:
             crawler.signals.connect(self._scraped, signals.item_scraped)
             crawler.signals.connect(self._dropped, signals.item_dropped)

@@ -12,7 +12,7 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import NotConfigured
 
-from larbinpack.crawl.page import Page
+from larbinpack.crawling.page import Page
 from larbinpack.errors import FetchError
 from larbinpack.job.duplicates import Claim
 from larbinpack.job.in_flight import InFlight, current_flight, when_acknowledged
@@ -28,8 +28,8 @@ class HashDupPipeline:
     """Drops a page whose content has been written before. Its links are still followed."""
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._run = crawler, project_of(crawler).run
-        self._options, self._duplicates = self._run.options, self._run.duplicates
+        self._crawler, self._job = crawler, project_of(crawler).job
+        self._options, self._duplicates = self._job.options, self._job.duplicates
         if self._options.dedup == "off":
             raise NotConfigured
         self._hears_of_written = False
@@ -41,7 +41,7 @@ class HashDupPipeline:
         return cls(crawler)
 
     def close_spider(self) -> None:
-        self._run.committer.publish_stats()
+        self._job.committer.publish_stats()
 
     async def process_item(self, item: Any) -> Any:
         _claim.set(None)
@@ -62,7 +62,7 @@ class HashDupPipeline:
                 error.status = page.fetched.status
                 flight.error = error.with_traceback(None)
             else:
-                self._run.supervisor.counts[f"larbin/error/{error.reason}"] += 1
+                self._job.supervisor.counts[f"larbin/error/{error.reason}"] += 1
             raise Duplicate(f"Duplicate: {error.detail}", log_level="DEBUG") from None
         _claim.set(claim)
         return item

@@ -19,7 +19,8 @@ from scrapy.utils.httpobj import urlparse_cached
 from scrapy.utils.misc import build_from_crawler, load_object
 from scrapy.utils.request import RequestFingerprinter
 
-from larbinpack.crawl.page import Page
+from larbinpack.build import build
+from larbinpack.crawling.page import Page
 from larbinpack.errors import FetchError, JobError, Reason
 from larbinpack.fetch.session import SECRET_HEADERS
 from larbinpack.frontier.clock import Pace
@@ -31,7 +32,6 @@ from larbinpack.job.timing import now
 from larbinpack.net import messages
 from larbinpack.net.client import Client
 from larbinpack.net.messages import Fetched
-from larbinpack.run import Run
 from larbinpack.scrapy_ext import hooks, watchers
 from larbinpack.scrapy_ext.by_request import ByRequest
 from larbinpack.scrapy_ext.errors import explain
@@ -79,7 +79,7 @@ class ScrapyProject:
         with ExitStack() as on_error:
             store = on_error.enter_context(closing(open_store(options, settings)))
             self.records = Records(self._spider, store, options.ram_urls)
-            self.run = Run(
+            self.run = build(
                 options,
                 self,
                 Supervisor(hooks.ScrapyEngine(crawler), crawler.stats),
@@ -90,11 +90,12 @@ class ScrapyProject:
                 link_hook=hook if hook and is_the_projects(hook) else None,
             )
             on_error.pop_all()
+        self.job, self.network = self.run.job, self.run.network
         crawler.signals.connect(self._close, signals.engine_stopped)
 
     async def _close(self) -> None:
         await self.run.close()
-        if code := self.run.supervisor.exit_code:
+        if code := self.job.supervisor.exit_code:
             hooks.set_exit_code(code)
             if code == 1:
                 self._crawler.stats.set_value("finish_reason_error", True)
@@ -111,7 +112,7 @@ class ScrapyProject:
         meta = request.meta
         is_plain = request.method == "GET" and not (request.body or meta.get("verbatim_url"))
         if is_plain and not self.key_of_url and meta.get("download_handler") is None:
-            return self.run.keys.of_url(request.url)
+            return self.job.keys.of_url(request.url)
         return hash128(self._crawler.request_fingerprinter.fingerprint(request))
 
     def slot_of(self, request: Request) -> str:
@@ -131,7 +132,7 @@ class ScrapyProject:
 
     def target_for(self, request: Request, *, is_owned: bool) -> Target:
         agent = None if self._crawler.settings["ROBOTSTXT_USER_AGENT"] else request.headers.get(b"User-Agent")
-        is_own_agent = agent and agent.decode("latin-1") != self.run.options.scrapy.user_agent
+        is_own_agent = agent and agent.decode("latin-1") != self.job.options.scrapy.user_agent
         return Target(
             normalize(request.url),
             self.slot_of(request),
@@ -176,7 +177,7 @@ class ScrapyProject:
         except (FetchError, JobError, Requeued):
             raise
         except Exception as error:
-            if self.run.supervisor.engine.is_closing():
+            if self.job.supervisor.engine.is_closing():
                 raise Requeued from None
             raise explain(error.with_traceback(None)) from None
         if target.is_robots_txt and fetched.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
@@ -185,7 +186,7 @@ class ScrapyProject:
         if (
             "cached" in fetched.response.flags
             and target.is_link
-            and not self.run.options.scrapy.may_use_proxy
+            and not self.job.options.scrapy.may_use_proxy
         ):
             addresses = (await self.resolver.lookup(host_of(split(fetched.url)[0]))).addresses
             fetched.address = addresses[0] if addresses else None
@@ -198,7 +199,7 @@ class ScrapyProject:
         if target.is_link:
             meta |= {LINK: download, "depth": target.subject.depth, "dont_cache": not request.accept}
             if (
-                self.run.session.has_secrets
+                self.network.session.has_secrets
             ):  # the cache would store it, and Scrapy's own jar would replace it
                 meta |= {"dont_cache": True, "dont_merge_cookies": True}
             # An empty list keeps Scrapy from filling in the default.

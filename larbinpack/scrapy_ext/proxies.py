@@ -52,6 +52,8 @@ class ProxyPauses:
         if not flight or (state.misses > MOST_MISSES and state.has_other):
             raise FetchError(Reason.SET_ASIDE, why)  # this request is bound to its proxy
         if state.misses > MOST_MISSES:  # there is no other, so the pause is the host's
-            is_too_long = wait > self._run.options.max_wait
-            self._run.politeness.rest(flight.host_queue.clock, now() + wait, why if is_too_long else None)
+            is_too_long = wait > self._run.job.options.max_wait
+            self._run.network.politeness.rest(
+                flight.host_queue.clock, now() + wait, why if is_too_long else None
+            )
         raise Requeued

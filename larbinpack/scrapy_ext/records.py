@@ -48,7 +48,7 @@ class Records:
             return record
         try:
             fields = self._fields(request)
-            if self._store.shared:
+            if not self._store.is_private:
                 return b"J" + orjson.dumps(_to_json(fields))
             return b"P" + pickle.dumps(fields, protocol=5)
         except Exception as error:
@@ -61,7 +61,7 @@ class Records:
         if record[0] == ord("R"):
             return self._in_ram[record]
         try:
-            is_pickle = record[0] == ord("P") and not self._store.shared
+            is_pickle = record[0] == ord("P") and self._store.is_private
             fields = unpickle(record[1:]) if is_pickle else _from_json(orjson.loads(record[1:]))
             for name in ("callback", "errback"):
                 if name in fields:

@@ -22,6 +22,7 @@ from larbinpack.frontier.shard import Offer
 from larbinpack.job.in_flight import current_flight
 from larbinpack.job.side_queues import host_queue_until
 from larbinpack.job.timing import now
+from larbinpack.plumbing import clear_if_full
 from larbinpack.scrapy_ext import collector, hooks
 from larbinpack.scrapy_ext.acknowledging import Acknowledger
 from larbinpack.scrapy_ext.dupefilter import BitTableDupeFilter
@@ -48,13 +49,13 @@ class FourQueueScheduler(BaseScheduler):
 
     def __init__(self, crawler: Crawler) -> None:
         self.crawler, self._project = crawler, project_of(crawler)
-        self._run, self._counts = self._project.run, self._project.run.supervisor.counts
+        self._run, self._job, self._counts = self._project.run, self._project.job, self._project.job.counts
         self.df: BaseDupeFilter = build_from_crawler(
             load_object(crawler.settings["DUPEFILTER_CLASS"]), crawler
         )
         # Our own dupefilter's test is made by the shard's owner, who may be another worker.
         self._tests_seen = type(self.df).request_seen is BitTableDupeFilter.request_seen
-        self._starts, self._unstorable = StartKeys(self._run), Unstorable(self._run)
+        self._starts, self._unstorable = StartKeys(self._job), Unstorable(self._run)
         self._taken: list[Request] | None = None  # during a call of a subclass's next_request
         self._seen_lately: set[str] = set()
         self._restarts: set[asyncio.Task[None]] = set()
@@ -66,25 +67,25 @@ class FourQueueScheduler(BaseScheduler):
         return cls(crawler)
 
     def open(self, spider: Spider) -> Deferred[None] | None:
-        crawler, run = self.crawler, self._run
+        crawler, job = self.crawler, self._job
         self.spider, self._feeds = spider, Feeds(crawler, self._starts.round)
-        self._every_run = EveryRun(crawler, run, self._unstorable, self._project.slot_of, self._enqueue)
+        self._every_run = EveryRun(crawler, job, self._unstorable, self._project.slot_of, self._enqueue)
         self._acknowledger = Acknowledger(crawler, self._unstorable)
         if type(self).next_request is not FourQueueScheduler.next_request:
             self.next_request = partial(self._ask_subclass, self.next_request)  # type: ignore[method-assign]
-        if run.store.durable and not run.store.shared:
-            run.tables.before_commit.append(SpiderState(run, spider).save)
-        if run.store.durable and not run.links:
-            forget_unacknowledged_files(crawler, run)
-        if run.store.durable and not (run.links or run.store.shared):
-            self._loose_state = LooseState(run, spider)
-            run.tables.before_commit.append(self._loose_state.save)
-        run.queue.on_reset += [self._seen_lately.clear, self._start_again]
+        if job.store.has_folder:
+            job.tables.before_commit.append(SpiderState(job, spider).save)
+        if job.store.durable and not job.has_links:
+            forget_unacknowledged_files(crawler, job)
+        if job.store.has_folder and not job.has_links:
+            self._loose_state = LooseState(job, spider)
+            job.tables.before_commit.append(self._loose_state.save)
+        job.queue.on_reset += [self._seen_lately.clear, self._start_again]
         crawler.signals.connect(self._opened, signals.spider_opened)
         crawler.signals.connect(self._stay_open, signals.spider_idle)
         collector.slow_down()
         try:
-            run.begin()
+            self._run.begin()
         except (JobError, Outage) as error:
             hooks.refuse_to_start(error)
         return self.df.open()
@@ -104,7 +105,7 @@ class FourQueueScheduler(BaseScheduler):
         return deferred_from_coro(end())
 
     def __len__(self) -> int:
-        shards = self._run.queue.frontier.shards.values()
+        shards = self._job.queue.frontier.shards.values()
         return len(self._unstorable) + sum(sum(shard.lengths) for shard in shards)
 
     def enqueue_request(self, request: Request) -> bool:
@@ -115,7 +116,7 @@ class FourQueueScheduler(BaseScheduler):
         return self._every_run.takes(request, is_start=is_start) or self._enqueue(request)
 
     def _enqueue(self, request: Request) -> bool:
-        run, flight, home = self._run, current_flight.get(), self._project.slot_of(request)
+        job, flight, home = self._job, current_flight.get(), self._project.slot_of(request)
         cause = flight or current_work.get()
         replaces = cause is not None and cause.successor is request
         key = None
@@ -123,13 +124,13 @@ class FourQueueScheduler(BaseScheduler):
             pass
         elif request.dont_filter:
             is_start = not cause and request.meta.get("is_start_request")
-            if is_start and run.store.durable and not request.meta.get("larbin_every_run"):
+            if is_start and job.store.durable and not request.meta.get("larbin_every_run"):
                 key = self._starts.next_key(self._project.key_of(request))
         elif self._tests_seen:
             key = self._project.key_of(request)
         elif self.df.request_seen(request):
             return self._drop(request)
-        if key is not None and (run.queue.has_seen(home, key) or key in self._unstorable.keys):
+        if key is not None and (job.queue.has_seen(home, key) or key in self._unstorable.keys):
             return self._drop(request)
         try:
             record = self._project.records.encode(request)
@@ -143,20 +144,19 @@ class FourQueueScheduler(BaseScheduler):
         priority = max(-MOST_PRIORITY, min(request.priority, MOST_PRIORITY))
         self._counts["scheduler/enqueued/memory" if record[:1] == b"R" else "scheduler/enqueued/disk"] += 1
         host_queue = host_queue_until(home, now() + wait) if (wait := hooks.delay_left(request)) else home
-        return run.queue.offer(Offer(host_queue, key, record, priority, urgent))
+        return job.queue.offer(Offer(host_queue, key, record, priority, urgent))
 
     def _has_seen(self, url: str) -> bool:
         if url in self._seen_lately:
             return True
-        if is_seen := self._run.queue.has_seen(host_of(split(url + "/")[0]), self._run.keys.of_url(url)):
-            if len(self._seen_lately) >= SEEN_LATELY:
-                self._seen_lately.clear()
+        if is_seen := self._job.queue.has_seen(host_of(split(url + "/")[0]), self._job.keys.of_url(url)):
+            clear_if_full(self._seen_lately, SEEN_LATELY)
             self._seen_lately.add(url)
         return is_seen
 
     def _comes_back(self, request: Request) -> bool:
         """Whether a redirect leads into its own chain, as a page does that sets a cookie first."""
-        key_of = self._run.keys.of_url
+        key_of = self._job.keys.of_url
         return key_of(request.url) in map(key_of, request.meta.get("redirect_urls", ()))
 
     def _drop(self, request: Request) -> bool:
@@ -171,9 +171,9 @@ class FourQueueScheduler(BaseScheduler):
                 if isinstance(output, Request):
                     self.crawler.engine.crawl(output)
 
-        if not self._run.supervisor.engine.is_closing():
+        if not self._job.supervisor.engine.is_closing():
             self._starts.start_over()
-            self._restarts.add(task := self._run.supervisor.spawn(restart(), self._context.copy()))
+            self._restarts.add(task := self._job.supervisor.spawn(restart(), self._context.copy()))
             task.add_done_callback(self._restarts.discard)
 
     def next_request(self) -> Request | None:

@@ -37,7 +37,7 @@ class SeenFilterMiddleware:
             or self._project.key_of_url
         ):
             raise NotConfigured
-        self._counts, self._depth_limit = self._project.run.supervisor.counts, settings.getint("DEPTH_LIMIT")
+        self._counts, self._depth_limit = self._project.job.supervisor.counts, settings.getint("DEPTH_LIMIT")
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:

@@ -13,7 +13,7 @@ from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.utils.misc import arg_to_iter
 
-from larbinpack.crawl.page import Page
+from larbinpack.crawling.page import Page
 from larbinpack.errors import FetchError, JobError
 from larbinpack.job.in_flight import current_flight
 from larbinpack.job.link import NewLink
@@ -56,27 +56,29 @@ class LarbinSpider(Spider):
         self.crawler.signals.connect(self._closed, signals.spider_closed)
 
     def check_seeds(self) -> None:
-        run = project_of(self.crawler).run
-        has_input = run.is_resumed or run.options.keep_open or run.options.since or run.store.read_input(1)
+        job = project_of(self.crawler).job
+        has_input = job.is_resumed or job.options.keep_open or job.options.since or job.store.read_input(1)
         if not (
-            any(map(str.strip, run.options.seeds)) or has_input or type(self).start is not LarbinSpider.start
+            any(map(str.strip, job.options.seeds)) or has_input or type(self).start is not LarbinSpider.start
         ):
-            waiting = ", or wait for some with -s LARBIN_KEEP_OPEN=1" if run.store.shared else ""
+            waiting = ", or wait for some with -s LARBIN_KEEP_OPEN=1" if job.store.has_workers else ""
             raise JobError(f"there are no seeds: give URLs or a file of them with -a seeds=...{waiting}")
 
     def _opened(self) -> None:
-        run = project_of(self.crawler).run
-        run.gaps.on_failure.append(self._call_failure)
-        self.logger.info("Scope: %s", IN_WORDS[run.options.scope])
+        job = project_of(self.crawler).job
+        job.gaps.on_failure.append(self._call_failure)
+        self.logger.info("Scope: %s", IN_WORDS[job.options.scope])
         try:
             self.init_output()
         except Exception as error:
             self.logger.exception("init_output failed")
-            run.supervisor.fail(JobError(f"init_output failed: {error!r}"))
+            job.supervisor.fail(JobError(f"init_output failed: {error!r}"))
 
     async def start(self) -> AsyncIterator[Any]:
         """Seeds go straight to the queue, as links do, so nothing is yielded."""
-        await project_of(self.crawler).run.queue_seeds()
+        links = project_of(self.crawler).run.links
+        assert links
+        await links.queue_seeds()
         return
         yield
 

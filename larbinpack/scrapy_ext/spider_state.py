@@ -12,7 +12,7 @@ from typing import Any
 from scrapy import Spider
 
 from larbinpack.errors import JobError
-from larbinpack.run import Run
+from larbinpack.job.job import Job
 from larbinpack.scrapy_ext.settings import is_the_projects
 from larbinpack.stores.migration import unpickle
 from larbinpack.stores.tables import LOOSE_ATTRIBUTES, SPIDER_STATE
@@ -25,13 +25,13 @@ _CONTAINERS = (dict, list, set, deque)
 class SpiderState:
     """Scrapy loads it from its usual file."""
 
-    def __init__(self, run: Run, spider: Spider) -> None:
-        self._tables, self._spider = run.tables, spider
-        file = Path(run.options.scrapy.jobdir, "spider.state")
-        self._saved = b64decode(run.store.value(SPIDER_STATE) or "")
+    def __init__(self, job: Job, spider: Spider) -> None:
+        self._tables, self._spider = job.tables, spider
+        file = Path(job.options.scrapy.jobdir, "spider.state")
+        self._saved = b64decode(job.store.value(SPIDER_STATE) or "")
         if self._saved:
             file.write_bytes(pickle.dumps(unpickle(self._saved), protocol=4))
-        elif run.is_resumed:
+        elif job.is_resumed:
             file.unlink(missing_ok=True)
 
     def save(self) -> None:
@@ -51,18 +51,18 @@ class SpiderState:
 class LooseState:
     """A callback may leave something on ``self`` for a later one. A resumed spider does not have it."""
 
-    def __init__(self, run: Run, spider: Spider) -> None:
-        self._tables, self._spider = run.tables, spider
+    def __init__(self, job: Job, spider: Spider) -> None:
+        self._tables, self._spider = job.tables, spider
         self._before: dict[str, Any] | None = None
-        self._changed = set(() if run.had_finished else run.store.value(LOOSE_ATTRIBUTES) or ())
+        self._changed = set(() if job.had_finished else job.store.value(LOOSE_ATTRIBUTES) or ())
         if self._changed:
             names = ", ".join(f"self.{name}" for name in sorted(self._changed))
-            run.doubt = (
+            job.doubt = (
                 f"the spider's callbacks had changed {names}, which this resumed run began without."
                 " Keep such things in self.state or in a request's cb_kwargs."
             )
-            logger.warning("Items may lack something: %s", run.doubt)
-        run.tables.put_value(LOOSE_ATTRIBUTES, sorted(self._changed))
+            logger.warning("Items may lack something: %s", job.doubt)
+        job.tables.put_value(LOOSE_ATTRIBUTES, sorted(self._changed))
 
     def begin(self) -> None:
         """Before the first callback. What the spider has set until then, it sets in every run."""

@@ -12,8 +12,8 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 
 from larbinpack.errors import JobError
+from larbinpack.job.job import Job
 from larbinpack.job.timing import now
-from larbinpack.run import Run
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.scrapy_ext.settings import is_the_projects
 from larbinpack.seen.table import BitTable
@@ -43,11 +43,11 @@ class StartKeys:
     The second equal one is another request. So is each of them once the job has finished: a new round.
     """
 
-    def __init__(self, run: Run) -> None:
-        self._tables, self.round = run.tables, 0
-        if run.store.durable and not run.links:
+    def __init__(self, job: Job) -> None:
+        self._tables, self.round = job.tables, 0
+        if job.store.durable and not job.has_links:
             # An earlier release did not store the round, and then only the empty queue tells.
-            stored = run.store.value(START_ROUND) or (0, run.is_resumed and not any(run.store.lengths()))
+            stored = job.store.value(START_ROUND) or (0, job.is_resumed and not any(job.store.lengths()))
             last, has_finished = stored
             self.round = last + 1 if has_finished else last
         self.start_over()
@@ -77,7 +77,7 @@ class LazyStartMiddleware:
     """
 
     def __init__(self, crawler: Crawler) -> None:
-        self._crawler, self._run = crawler, project_of(crawler).run
+        self._crawler, self._job = crawler, project_of(crawler).job
         self._is_lazy = False
 
     @classmethod
@@ -110,7 +110,7 @@ class LazyStartMiddleware:
             self._crawler.signals.send_catch_log(START_IS_OVER)
 
     def _has_plenty(self) -> bool:
-        run, frontier = self._run, self._run.queue.frontier
+        job, frontier = self._job, self._job.queue.frontier
         queued = sum(sum(shard.lengths) for shard in frontier.shards.values())
-        is_plenty = queued >= 2 * run.options.scrapy.concurrency and frontier.has_work(now())
-        return is_plenty and not run.supervisor.engine.is_closing()
+        is_plenty = queued >= 2 * job.options.scrapy.concurrency and frontier.has_work(now())
+        return is_plenty and not job.supervisor.engine.is_closing()

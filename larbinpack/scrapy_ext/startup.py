@@ -8,6 +8,7 @@ from scrapy.crawler import Crawler
 
 from larbinpack.errors import JobError
 from larbinpack.monitor.install import install_monitor
+from larbinpack.outputs import OUTPUTS
 from larbinpack.outputs.reports import install_reports
 from larbinpack.scrapy_ext import collector, hooks, watchers
 from larbinpack.scrapy_ext.feeds import check_feeds
@@ -19,37 +20,31 @@ from larbinpack.stores.base import Outage
 
 # These try out a spider, and must not touch its job or its outputs.
 TRIAL_COMMANDS = {"check", "fetch", "parse", "shell", "view"}
-NEED_OUR_SCHEDULER = (
-    "failures",
-    "save_dir",
-    "mirror_dir",
-    "warc_dir",
-    "mongo_url",
-    "elastic_url",
-    "status_port",
-)
 
 
 class Startup:
     def __init__(self, crawler: Crawler) -> None:
-        command, run = hooks.running_command(), project_of(crawler).run
+        command, job = hooks.running_command(), project_of(crawler).job
         if command and not watchers.runs_project_code(crawler):
             collector.skip_at_exit()
         try:
             if crawler.spider and command not in TRIAL_COMMANDS:
                 check_start(crawler.spider)
             if not has_our_scheduler(crawler.settings):
-                for name in (name for name in NEED_OUR_SCHEDULER if getattr(run.options, name) is not None):
+                asked = [name for name in OUTPUTS if getattr(job.options, name)]
+                for name in asked + ["status_port"] * (job.options.status_port is not None):
                     raise JobError(f"LARBIN_{name.upper()} needs larbinpack's scheduler: remove SCHEDULER")
             elif crawler.spider and command not in TRIAL_COMMANDS:
                 getattr(crawler.spider, "check_seeds", bool)()
                 check_feeds(crawler)
                 # Scrapy holds its signal handlers only weakly.
-                self._outputs = Outputs(crawler, run)
-                install_reports(run, crawler.settings.getdict("FEEDS"))
-                self._monitor = install_monitor(crawler, run, owns_terminal=command is not None)
+                self._outputs = Outputs(crawler, job)
+                install_reports(job, crawler.settings.getdict("FEEDS"))
+                self._monitor = install_monitor(
+                    crawler, project_of(crawler).run, owns_terminal=command is not None
+                )
         except (JobError, Outage) as error:
-            run.store.close()
+            job.store.close()
             hooks.refuse_to_start(error)
 
     @classmethod

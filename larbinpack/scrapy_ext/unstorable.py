@@ -57,7 +57,7 @@ class Unstorable:
         self._downloading: Counter[str] = Counter()  # by slot
         self._handed_out: dict[Request, list[tuple[str, Work]]] = {}
         self._forget()
-        run.queue.on_reset.append(self._forget)
+        run.job.queue.on_reset.append(self._forget)
 
     def _forget(self) -> None:
         self.keys: set[int] = set()  # of requests that are seen, though the table does not say so
@@ -88,9 +88,11 @@ class Unstorable:
 
     def pop(self) -> Request | None:
         """Follow up with ``downloaded``."""
-        while self._ready and not (self._run.committer.is_stalled or self._run.connectivity.is_paused):
+        while self._ready and not (
+            self._run.job.committer.is_stalled or self._run.network.connectivity.is_paused
+        ):
             del self._ready[slot := next(iter(self._ready))]
-            if self._downloading[slot] < self._run.politeness.clocks[slot].connections:
+            if self._downloading[slot] < self._run.network.politeness.clocks[slot].connections:
                 *_, request, work = heapq.heappop(self._waiting[slot])
                 if self._waiting[slot]:
                     self._ready[slot] = None
@@ -139,6 +141,6 @@ class Unstorable:
         flight.frontier.done(flight.host_queue, flight.entry)
 
     def _mark_seen(self, slot: str, key: int | None) -> None:
-        if key is not None and key in self.keys and self._run.queue.shard_for(slot):
+        if key is not None and key in self.keys and self._run.job.queue.shard_for(slot):
             self.keys.remove(key)
-            self._run.queue.mark_seen(slot, key)
+            self._run.job.queue.mark_seen(slot, key)

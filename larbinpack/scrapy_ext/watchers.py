@@ -36,6 +36,7 @@ _IDLE = {
     "Retry",
     "UriUserInfo",
 }
+BY_KEY = ("FEED_EXPORTERS", "FEED_STORAGES", "DOWNLOAD_HANDLERS")
 _DOWNLOAD_SIGNALS = (
     signals.request_scheduled,
     signals.request_reached_downloader,
@@ -104,7 +105,9 @@ def reads_html(crawler: Crawler) -> bool:
 
 def runs_project_code(crawler: Crawler) -> bool:
     lists = ("DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES", "ITEM_PIPELINES", "EXTENSIONS")
-    return is_the_projects(type(crawler.spider)) or any(has_own(crawler.settings, name) for name in lists)
+    by_key = (each for name in BY_KEY for each in crawler.settings.getwithbase(name).values() if each)
+    is_listed = any(has_own(crawler.settings, name) for name in lists)
+    return is_listed or any(map(is_the_projects, (type(crawler.spider), *by_key)))
 
 
 def receivers(crawler: Crawler, *of_signals: object) -> Iterator[Any]:

@@ -55,10 +55,14 @@ class Store(ABC):
 
     shards = 1
     durable = True
-    shared = False  # other processes write to it, so nothing in it may be unpickled
+    has_workers = False  # other processes crawl it too, and own some of its shards
+    is_remote = False  # each call is a round trip, so it should carry much
+    is_private = True  # only this user writes to it, so what it holds may be unpickled
+    has_folder = False  # a JOBDIR, where files can lie beside it
     place: str  # for messages; holds no password
     version = FORMAT  # that it is stored in
-    is_stale = False  # its tables read as empty, for it will be cleared once nothing can refuse the run
+    # Set if it is to be cleared, should this still hold once nothing can refuse the run. It reads as empty.
+    is_stale: Callable[[], bool] | None = None
 
     async def call(self, method: Callable[[*Args], T], *args: *Args) -> T:
         return method(*args)

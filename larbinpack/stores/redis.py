@@ -82,7 +82,7 @@ MAIL_BYTES = 2 << 20  # read from one inbox at a time
 
 
 class RedisStore(Store):
-    shared = True
+    has_workers, is_remote, is_private = True, True, False
 
     def __init__(self, settings: BaseSettings, job: str, spider: str, shards: int | None = None) -> None:
         self.job = quote(job, safe="")  # so that it holds no brace, colon or wildcard

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import IN_RAM, Changes, Entry, Queue, Saved
+from larbinpack.plumbing import replacing
 from larbinpack.seen.table import Logs
 from larbinpack.stores.base import (
     FORMAT,
@@ -81,16 +82,15 @@ def _explained(method: Callable[Concatenate[SqliteStore, P], T]) -> Callable[Con
 
 def _create(file: Path) -> None:
     """Whole or not at all, so that an empty file is always a damaged one."""
-    (draft := file.with_suffix(".new")).unlink(missing_ok=True)
-    with closing(sqlite3.connect(draft)) as db:
+    with replacing(file) as draft, closing(sqlite3.connect(draft)) as db:
         db.executescript(f"PRAGMA journal_mode = OFF; {SCHEMA}")
-    draft.replace(file)
 
 
 class SqliteStore(Store):
     def __init__(self, folder: Path | None) -> None:
         """Without a folder, SQLite makes a temporary file that goes with the process, however that ends."""
-        self.folder, self.durable = folder or Path(), folder is not None
+        self.folder = folder or Path()
+        self.durable = self.has_folder = folder is not None
         self.place = f"JOBDIR {folder}" if folder else "the temporary store"
         self._cleanup = ExitStack()
         self._finalize = weakref.finalize(self, self._cleanup.close)

@@ -104,7 +104,7 @@ AWKWARD_POINTS = {
     ),
     "inside a snapshot": (f"{STORE}.commit", "store, batch: 'urls.bits.0' in store.logs(0)"),
     "reading the seeds": (
-        "larbinpack.crawl.seeds.seeder:Seeder._take_row",
+        "larbinpack.crawling.seeds.seeder:Seeder._take_row",
         "*arguments: arguments[-1].line == 30",
     ),
 }
@@ -118,7 +118,7 @@ def test_a_kill_at_an_awkward_point(project, web, point):
         import project_spiders
         from larbinpack.job import queue
         from larbinpack.seen import table
-        from larbinpack.crawl.seeds import seeder
+        from larbinpack.crawling.seeds import seeder
         queue.FIRST_STAGE, table.SLICE_BYTES, seeder.SLICE, seeder.MOST_UNCOMMITTED = 64, 200, 10, 10
         project_spiders.kill_after("{path}", lambda _, {condition})
         """

@@ -15,9 +15,7 @@ from itertools import islice
 import pytest
 
 import larbinpack
-from larbinpack.api.functions import Arguments
 from larbinpack.monitor.status import is_marked_live
-from larbinpack.options import ARGUMENTS
 from tests.support.project import ENVIRONMENT, ROOT, wait_until
 from tests.support.servers import require
 from tests.support.web import Reply, page
@@ -195,11 +193,7 @@ def test_a_type_checker_knows_the_functions(tmp_path):
     )
     command = [sys.executable, "-m", "mypy", str(tmp_path / "use.py")]
     said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
-    assert "larbinpack.crawl.page.Page" in said and 'Argument "delay"' in said and "Found 1 error" in said
-
-
-def test_every_argument_is_typed():
-    assert {"seeds", *Arguments.__annotations__} == {*ARGUMENTS, "job", "delay", "depth", "settings"}
+    assert "larbinpack.crawling.page.Page" in said and 'Argument "delay"' in said and "Found 1 error" in said
 
 
 def test_urls_that_are_left_raise_after_the_last_page_and_the_summary_is_data(web):

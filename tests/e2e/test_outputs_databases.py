@@ -147,7 +147,7 @@ def test_the_first_page_does_not_decide_what_an_index_accepts(project, web, open
 @pytest.fixture
 def front(opensearch, tmp_path):
     """TLS and authentication in front of OpenSearch, which comes without its security plugin."""
-    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Fingerprint.CLIENT_AUTH)
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     allowed = ("ApiKey a2V5", f"Basic {b64encode(f'crawler:{PASSWORD}@'.encode()).decode()}")
 

@@ -1,6 +1,7 @@
 """Several real workers on a real Redis."""
 
 import json
+import re
 import signal
 import threading
 import time
@@ -78,7 +79,11 @@ def test_workers_join_leave_and_end_together(project, web, redis_server, spider)
     for worker in workers[1:]:
         worker.wait()
     check(project, web, urls)
-    assert len(web.asked()) == len(urls) and project.items("w2.jsonl")
+    assert len(web.asked()) == len(urls)
+    # By chance, none of the hosts may be in its share.
+    assert re.search(r"share is [1-9]\d* shards", workers[2].log) and len(project.items("w0.jsonl")) < len(
+        urls
+    )
     start_workers(project, web, redis_server, 1, spider)[0].wait()
     # A finished job is asked again only for the start requests that skip the dupefilter.
     assert web.asked()[len(urls) :] == (["/"] if spider == "own" else [])

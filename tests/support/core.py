@@ -5,13 +5,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 
+from larbinpack.build import build
 from larbinpack.frontier.clock import Pace
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.net.client import Client, ClientSettings
 from larbinpack.net.dns import Resolver
-from larbinpack.options import Options, ScrapyOptions
+from larbinpack.options import ARGUMENTS, Options, ScrapyOptions
 from larbinpack.outputs.reports import install_reports
-from larbinpack.run import Run
 from larbinpack.stores.opening import open_earlier
 from larbinpack.stores.sqlite import SqliteStore
 from larbinpack.urls.parse import split
@@ -33,7 +33,7 @@ class Crawl:
 
     def __init__(self, seeds, *, jobdir="", timeout=5, stop_after=None, **settings):
         theirs = {name: settings.pop(name) for name in list(settings) if name in SCRAPYS}
-        ours = {f"LARBIN_{name.upper()}": value for name, value in settings.items()}
+        ours = {ARGUMENTS.get(name, f"LARBIN_{name.upper()}"): value for name, value in settings.items()}
         defaults = {
             "LARBIN_SEEDS": seeds,
             "LARBIN_MAX_WAIT": 2,
@@ -63,11 +63,12 @@ class Crawl:
         store = SqliteStore.for_crawl(self.options.scrapy.jobdir)
         client = Client(ClientSettings(timeout=self._timeout), resolver)
         earlier, supervisor = open_earlier(self.options, None), Supervisor(self, self.stats)
-        self.run = run = Run(self.options, self, supervisor, store, resolver, client, earlier=earlier)
-        install_reports(run, ())
-        run.gaps.on_failure.append(self.failures.append)
+        self.run = run = build(self.options, self, supervisor, store, resolver, client, earlier=earlier)
+        install_reports(job := run.job, ())
+        self.job = job
+        job.gaps.on_failure.append(self.failures.append)
         run.begin()
-        await run.queue_seeds()
+        await run.links.queue_seeds()
         while self._is_held or not self.reason:
             self._woken.clear()
             if not self.reason:

@@ -1,6 +1,7 @@
 """A real web server on loopback for the tests. Every ``*.localhost`` name reaches it."""
 
 import contextlib
+import os
 import socket
 import struct
 import threading
@@ -9,9 +10,10 @@ import weakref
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 HANG_UP = 0
+_PORTS = cycle(range(1000))
 
 
 @dataclass
@@ -159,6 +161,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """From below the range that the system hands out, and from a part of it that is this worker's alone."""
+    first = 20_000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw9")[2:]) % 10_000
+    for number in _PORTS:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", first + number))
+            return first + number
+    raise OSError("no port is free")

@@ -1,23 +1,29 @@
-"""Note what each page refers to and what it offers, and have the targets checked that are not crawled."""
+"""Note what each page refers to and what it offers, and have the targets checked that are not crawled.
+
+Nothing is judged here. The rows are joined with the history once the crawl has stopped, in ``findings.py``.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Container
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
 from time import monotonic
 from typing import TYPE_CHECKING, cast
 from urllib.parse import unquote
 
-from larbinpack.crawl.follow import Follower
+from larbinpack.crawling.feature import Feature
+from larbinpack.crawling.follow import Follower
+from larbinpack.crawling.reading import Reading, is_web_page
+from larbinpack.crawling.visit import Visit
 from larbinpack.errors import JobError
-from larbinpack.extract.document import Document
-from larbinpack.job.link import CHECK, Link
-from larbinpack.job.tables import Tables
+from larbinpack.extract.document import HTML_TYPES, Document, Wanted
+from larbinpack.job.job import Job
+from larbinpack.job.kinds import CHECK
+from larbinpack.job.link import Link
+from larbinpack.job.outcomes import Outcome
 from larbinpack.net.messages import Fields
-from larbinpack.net.slices import TimeSlices
-from larbinpack.seen.keys import Keys
 from larbinpack.stores.base import Store
 from larbinpack.stores.tables import (
     CHECKED_PAGES,
@@ -51,26 +57,65 @@ class BriefRead:
         return monotonic() < self._until
 
 
-class Audit:
-    def __init__(self, tables: Tables, keys: Keys, follower: Follower, slices: TimeSlices) -> None:
-        self._tables, self._keys, self._follower, self._slices = tables, keys, follower, slices
-        tables.put_value(IS_AUDIT, True)
+class Audit(Feature):
+    kinds = (CHECK,)
 
-    def add_target(self, link: Link, document: Document) -> None:
-        page = TargetPage(is_not_found=document.is_not_found, is_nofollow="nofollow" in document.directives)
-        if not (link.flags & CHECK or document.is_shell):
-            page["ids"] = sorted(document.ids)
-        self._tables.put(
-            CHECKED_PAGES if link.flags & CHECK else CRAWLED_PAGES, self._keys.canonicalize(link.url), page
+    def __init__(self, job: Job, follower: Follower, reading: Reading) -> None:
+        self._tables, self._keys, self._slices = job.tables, job.keys, job.slices
+        self._follower, self._reading, self._ignore = follower, reading, job.options.ignore
+        job.tables.put_value(IS_AUDIT, True)
+
+    def prepare(self, visit: Visit) -> None:
+        request, visit.wanted = visit.request, Wanted()
+        request.accept, request.first_bytes, request.watcher = HTML_TYPES, FIRST_BYTES, BriefRead()
+
+    async def before_fetch(self, visit: Visit) -> None:
+        visit.wanted = replace(
+            visit.wanted, anchor_texts=visit.link.kind.is_crawled, references=True, as_target=True
         )
 
-    async def add_links(
-        self, page: Link, document: Document, followed_kinds: Container[str], assets: Container[str]
-    ) -> None:
-        """``assets`` and the ``followed_kinds`` are fetched anyway. A fragment gets a row of its own."""
+    async def handle(self, visit: Visit) -> Outcome:
+        if is_web_page(visit.fetched):
+            visit.document = await self._reading.read(visit.fetched, Wanted(as_target=True))
+        return await super().handle(visit)
+
+    async def after_follow(self, visit: Visit) -> None:
+        if visit.document.is_html:
+            self._add_target(visit.link, visit.document)
+            await self._add_links(visit)
+
+    async def finished(self, visit: Visit, outcome: Outcome) -> Outcome:
+        """Of what is not crawled, a web page is only a target, and a stylesheet has links."""
+        if visit.link.kind.is_reference and hasattr(visit, "document"):
+            if visit.document.is_html:
+                self._add_target(visit.link, visit.document)
+            else:
+                await self._add_links(visit)
+        return outcome
+
+    def link_refused(self, source: Link, url: str) -> None:
+        if source.kind.is_crawled:
+            self._check(source, url)
+
+    def _check(self, page: Link, url: str) -> None:
+        if not (self._ignore and self._ignore.search(url)):
+            self._follower.offer_reference(page, url, CHECK)
+
+    def _add_target(self, link: Link, document: Document) -> None:
+        page = TargetPage(is_not_found=document.is_not_found, is_nofollow="nofollow" in document.directives)
+        if not (link.kind.is_reference or document.is_shell):
+            page["ids"] = sorted(document.ids)
+        self._tables.put(
+            CHECKED_PAGES if link.kind.is_reference else CRAWLED_PAGES,
+            self._keys.canonicalize(link.url),
+            page,
+        )
+
+    async def _add_links(self, visit: Visit) -> None:
+        """A fragment gets a row of its own."""
+        page, document, asked = visit.source, visit.document, set(visit.queued)
         anchors = [("link", *pair) for pair in zip(document.hrefs, document.texts or (), strict=False)]
         base, rows = document.base, {url: (text, "link", True) for url, text in document.actions}
-        asked: set[str] = set()
 
         def note(target: str, text: str, kind: str, is_url: bool) -> None:
             # What an anchor may point at, an image may not: the stricter kind stays.
@@ -79,9 +124,9 @@ class Audit:
 
         for kind, href, text in (*anchors, *document.references):
             if url := base.resolve(href):
-                if not (url in asked or url in assets or kind in followed_kinds):
+                if not (url in asked or kind in visit.followed):
                     asked.add(url)
-                    self._follower.check(page, url)
+                    self._check(page, url)
                 note(url, text, kind, True)
                 fragment = href.strip().partition("#")[2].partition(":~:")[0]
                 if kind == "link" and fragment and not _needs_no_anchor(fragment):
@@ -128,7 +173,7 @@ def is_finished_audit(store: Store) -> bool:
 
 
 def _has_live_workers(store: Store) -> bool:
-    if not store.shared:
+    if not store.has_workers:
         return False
     from larbinpack.stores.roster import Roster
 

@@ -1,4 +1,8 @@
-"""In a crawl with a login, keep every link that acts from being requested."""
+"""In a crawl with a login, keep every link that acts from being requested.
+
+Most are taken out of their page. A URL that only its anchor gave away is remembered, for it may come by
+another way.
+"""
 
 from __future__ import annotations
 
@@ -8,19 +12,19 @@ from dataclasses import replace
 from larbinpack.errors import FetchError, Reason
 from larbinpack.extract.document import Document
 from larbinpack.extract.login_pages import logs_out
-from larbinpack.features.login.words import why_it_acts, without_tokens
-from larbinpack.fetch.session import Session
+from larbinpack.features.login.words import why_it_acts
 from larbinpack.job.gaps import Gaps
-from larbinpack.job.link import ASSET, INHERITED, SEED, Link
+from larbinpack.job.link import INHERITED, SEED, Link
 from larbinpack.options import Options
+from larbinpack.urls.tokens import without_tokens
 
 MOST_REMEMBERED = 100_000
 LOGS_OUT, SENT_OTHERWISE = "it would log out", "a script sends it with another method than GET"
 
 
 class Actions:
-    def __init__(self, options: Options, session: Session, gaps: Gaps) -> None:
-        self._allowed, self._session, self._gaps = options.allow_actions, session, gaps
+    def __init__(self, options: Options, gaps: Gaps) -> None:
+        self._allowed, self._gaps = options.allow_actions, gaps
         self._known: dict[str, str] = {}  # those that only their anchors gave away, with how
         self._recorded: set[str] = set()
 
@@ -31,9 +35,11 @@ class Actions:
 
     def admit(self, link: Link) -> None:
         """Such a URL may also come from a redirect, a sitemap or an earlier run."""
-        why = self._session.is_logged_in(link.url, link.seed) and self.why(link.url)
+        why = self.why(link.url)
         # The user has named a seed, and a browser loads an asset unasked.
-        if why and (why == LOGS_OUT or not link.flags & (SEED | ASSET)):
+        if why and (
+            why == LOGS_OUT or not (link.flags & SEED or (link.kind.is_reference and link.kind.is_archived))
+        ):
             link.url = without_tokens(link.url)
             raise FetchError(Reason.ACTS, why)
 

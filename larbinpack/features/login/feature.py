@@ -11,16 +11,19 @@ import re
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from larbinpack.crawl.redirects import REDIRECTS
-from larbinpack.errors import FetchError, PageTrouble, Reason
-from larbinpack.extract.document import HTML_TYPES, Document, Wanted
+from larbinpack.crawling.feature import Feature
+from larbinpack.crawling.redirects import REDIRECTS
+from larbinpack.crawling.visit import Visit
+from larbinpack.errors import FetchError, PageTrouble, Reason, SessionEnded
+from larbinpack.extract.document import HTML_TYPES, Document
 from larbinpack.extract.login_pages import is_login_form, is_login_notice, is_login_url, offers, title_in
 from larbinpack.features.login.actions import Actions
 from larbinpack.fetch.session import Session
 from larbinpack.fetch.side_requests import SideRequests
-from larbinpack.job.link import CHECK, OPTIONAL, SITEMAP, Link
-from larbinpack.job.tables import Tables
+from larbinpack.job.job import Job
+from larbinpack.job.link import Link
 from larbinpack.net.messages import Fetched, Request
+from larbinpack.plumbing import clear_if_full
 from larbinpack.stores.tables import TEST_PAGES, PrivatePage
 from larbinpack.urls.parse import Base, split
 
@@ -28,10 +31,6 @@ IN_A_ROW = 5  # so many pages turned away end the session, unless it is proved t
 MOST_REMEMBERED = 10_000
 MOST_HOPS = 3
 LONGEST_FORWARD = 10  # seconds
-
-
-class SessionEnded(Exception):
-    """The message says how it showed."""
 
 
 class Sign(Enum):
@@ -49,52 +48,58 @@ class _Host:
     last_body: int = 0
 
 
-class Logins:
+class Login(Feature):
     """It leaves alone the requests that carry no login."""
 
-    def __init__(
-        self, session: Session, side_requests: SideRequests, tables: Tables, actions: Actions
-    ) -> None:
-        self._session, self._side_requests, self._tables, self.actions = (
-            session,
-            side_requests,
-            tables,
-            actions,
-        )
+    def __init__(self, job: Job, session: Session, side_requests: SideRequests) -> None:
+        self._session, self._side_requests, self._tables = session, side_requests, job.tables
+        self._actions = Actions(job.options, job.gaps)
         self._leads_to_form: dict[str, bool] = {}  # by a redirect's target, without its query
         self._hosts: dict[str, _Host] = {}
 
     def applies_to(self, link: Link) -> bool:
         return self._session.is_logged_in(link.url, link.seed)
 
-    def wanted(self, link: Link, usual: Wanted) -> Wanted:
-        return replace(usual, anchor_texts=True, scripted=True) if self.applies_to(link) else usual
+    async def before_fetch(self, visit: Visit) -> None:
+        if self.applies_to(visit.link):
+            self._actions.admit(visit.link)
+            visit.wanted = replace(visit.wanted, anchor_texts=True, scripted=True)
 
-    async def inspect(self, link: Link, fetched: Fetched) -> None:
+    async def after_fetch(self, visit: Visit) -> None:
         """Take an answer's cookies out of it, and judge it if it is a sign."""
+        link, fetched = visit.link, visit.fetched
         if self._session.keep_cookies(fetched, link.seed):
             del fetched.headers[b"Set-Cookie"]
             if fetched.response is not None:
                 fetched.response.headers.pop(b"Set-Cookie", None)
-        if not self.applies_to(link) or link.flags & OPTIONAL or is_login_url(link.url):
+        if not self.applies_to(link) or link.kind.is_optional or is_login_url(link.url):
             return
         if sign := await self._sign_in(link, fetched):
-            await self.judge(link, Sign.ODD if link.flags & (CHECK | SITEMAP) else sign, fetched.status)
+            await self._judge(link, sign if link.kind.is_crawled else Sign.ODD, fetched.status)
 
-    async def inspect_page(self, link: Link, plain: Fetched, shown: Fetched, document: Document) -> None:
+    async def after_parse(self, visit: Visit) -> None:
+        if self.applies_to(visit.link) and not visit.document.challenge:
+            await self._inspect_page(visit.link, visit.plain, visit.fetched, visit.document)
+            visit.document = self._actions.take_out(visit.link, visit.document)
+
+    async def data_refused(self, link: Link, status: int) -> None:
+        """A request of a rendered page was."""
+        await self._judge(link, Sign.ASKS if status == 401 else Sign.REFUSES, status)
+
+    async def _inspect_page(self, link: Link, plain: Fetched, shown: Fetched, document: Document) -> None:
         """``shown`` is the rendered page, if there is one."""
         if is_login_url(link.url) or not document.is_html:
             return None
         delay, href = document.refresh or (math.inf, "")
         target = document.base.resolve_page(href) if delay <= LONGEST_FORWARD else None
         if target and (sign := await self._sign_of_forwarding(link, target)):
-            return await self.judge(link, sign, shown.status)
+            return await self._judge(link, sign, shown.status)
         host, (has_logout, has_login) = await self._host(link), offers(shown.body)
         has_lost_logout = not has_logout and host.with_logout >= (1 if has_login else 3)
         is_shrunk = host.test_page and 8 * len(plain.body) + 1000 < host.test_page["size"]
         is_repeat, host.last_body = hash(shown.body) == host.last_body, hash(shown.body)
         if has_lost_logout or is_shrunk or is_repeat:
-            await self.judge(link, Sign.ODD, shown.status)
+            await self._judge(link, Sign.ODD, shown.status)
         else:
             host.oddities = 0
             self._remember(host, link, plain)
@@ -102,7 +107,7 @@ class Logins:
         host.turned_away.clear()
         return None
 
-    async def judge(self, link: Link, sign: Sign, status: int) -> None:
+    async def _judge(self, link: Link, sign: Sign, status: int) -> None:
         """Raises SessionEnded, or PageTrouble. If it returns, the answer is the page's own."""
         host = await self._host(link)
         if sign is Sign.ODD:
@@ -192,7 +197,7 @@ class Logins:
         """This must be known now: once its redirect is queued, the link itself is done with."""
         if is_login_url(target):
             return True
-        if not hops or self.actions.why(target) or not self._session.is_logged_in(target, link.seed):
+        if not hops or self._actions.why(target) or not self._session.is_logged_in(target, link.seed):
             return False
         if (place := target.partition("?")[0]) not in self._leads_to_form:
             if not (answer := await self._fetch(link, target)):
@@ -201,8 +206,7 @@ class Logins:
             found = asks_for_login(answer) or bool(
                 onward and await self._ends_at_form(link, onward, hops - 1)
             )
-            if len(self._leads_to_form) >= MOST_REMEMBERED:
-                self._leads_to_form.clear()
+            clear_if_full(self._leads_to_form, MOST_REMEMBERED)
             self._leads_to_form[place] = found
         return self._leads_to_form[place]
 

@@ -6,6 +6,7 @@ import re
 from urllib.parse import unquote
 
 from larbinpack.urls.parse import split
+from larbinpack.urls.tokens import PAIR, is_token
 
 # These hardly name anything but an action.
 _SURE = (
@@ -35,40 +36,20 @@ _is_action_pair = re.compile(
     rf"|(?:r|route|page|controller)=.*[/.](?:{_SURE})|(?:{_SURE})(?:[-_]?(?:id|item|all))?(?:=(?!0$|false$).*)?",
     re.IGNORECASE | re.DOTALL,
 ).fullmatch
-_is_token = re.compile(
-    r"(?!.*(?:page|paging|pagination|next|prev|continu|cursor|scroll|sync))"
-    r"[\w.\[\]-]*(?:token|nonce|csrf|xsrf|sesskey|sectok|form_?key|formhash|post_?key|logout_?key|seckey)"
-    r"[\w\]]{0,8}=.+|hash=[\da-f]{8}|t=\d{10},[\da-f]+|[\da-f]{32}=1|[\da-f]{7,12}=[\da-f]{32}",
-    re.IGNORECASE | re.DOTALL,
-).fullmatch
 _says_action = re.compile(
     rf"\W*(?:{_SURE}|roll back|mark (?:all )?(?:as )?\w+|add to (?:cart|basket)|удалить|删除|削除|삭제)"
     r"(?: (?:this|all|my|\d+))?(?: \w+)?\W*",
     re.IGNORECASE,
 ).fullmatch
-_PAIR = re.compile(r"[^&;]+")
 
 
 def why_it_acts(url: str, text: str = "") -> str | None:
     path, _, query = split(url)[1].partition("?")
-    pairs = [unquote(pair) for pair in _PAIR.findall(query)]
-    if any(map(_is_token, pairs)):
+    pairs = [unquote(pair) for pair in PAIR.findall(query)]
+    if any(map(is_token, pairs)):
         return "it has a token in its query"
     if _has_action_in_path(unquote(path)) or any(map(_is_action_pair, pairs)):
         return "it names an action"
     # An action needs something to act on. A manual's link to "DELETE" has no query, and ends in no id.
     has_object = query or path.rstrip("/").rpartition("/")[2].isdigit()
     return "its text names an action" if has_object and len(text) < 60 and _says_action(text) else None
-
-
-def without_tokens(url: str) -> str:
-    """A token is part of the login, so it is not stored or shown."""
-
-    def masked(pair: re.Match[str]) -> str:
-        name = pair[0].partition("=")[0]
-        return (
-            pair[0] if not _is_token(unquote(pair[0])) else "TOKEN=1" if len(name) == 32 else f"{name}=TOKEN"
-        )
-
-    start, mark, query = url.partition("?")
-    return start + mark + _PAIR.sub(masked, query)

@@ -1,1 +1,3 @@
 """Pages that need a browser."""
+
+USES = ("login",)

@@ -12,6 +12,7 @@ from enum import Enum, auto
 
 from larbinpack.extract.amount import amount_in
 from larbinpack.extract.document import Document
+from larbinpack.plumbing import clear_if_full
 from larbinpack.urls.parse import split
 
 PATIENCE = 3  # renderings in a row that add nothing, before a section is left alone
@@ -94,8 +95,7 @@ class RenderChoice:
         if kind in self._poorest and links_and_bytes >= self._poorest[kind]:
             return Look.WHOLE
         if (look := look_of(body)) is Look.WHOLE:
-            if len(self._poorest) >= MAX_SECTIONS:
-                self._poorest.clear()
+            clear_if_full(self._poorest, MAX_SECTIONS)
             self._poorest[kind] = links_and_bytes
         return look
 

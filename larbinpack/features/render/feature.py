@@ -1,48 +1,55 @@
-"""Give the pages that need it to the browser, and make its requests as the crawl makes its own."""
+"""Give the pages that need it to the browser, and make its requests as the crawl makes its own.
+
+The rendered page takes the plain one's place in the visit, so all later steps see only that.
+"""
 
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-from larbinpack.crawl.reading import Reading
+from larbinpack.crawling.feature import Feature
+from larbinpack.crawling.reading import Reading
+from larbinpack.crawling.redirects import REDIRECTS, Redirects
+from larbinpack.crawling.visit import Visit
 from larbinpack.errors import FetchError, PageTrouble, Reason
 from larbinpack.extract.challenges import challenge_in
 from larbinpack.extract.document import Document
-from larbinpack.features.login.feature import Logins, Sign
 from larbinpack.features.render.choice import RenderChoice, has_scripts
-from larbinpack.fetch.politeness import Politeness
-from larbinpack.fetch.session import Session
-from larbinpack.fetch.side_requests import SideRequests
-from larbinpack.job.in_flight import InFlight
+from larbinpack.fetch.network import Network
+from larbinpack.job.job import Job
 from larbinpack.job.link import Link
+from larbinpack.job.outcomes import Outcome
 from larbinpack.net.browser.browser import Browser, BrowserSettings, Rendered
 from larbinpack.net.browser.traffic import UNREACHABLE
 from larbinpack.net.messages import Fetched, Request
-from larbinpack.options import Options
 from larbinpack.urls.parse import domain_of, host_of, split
+
+if TYPE_CHECKING:
+    from larbinpack.features.login.feature import Login
 
 logger = logging.getLogger("larbinpack")
 
 MOST_WARNINGS = 20
 
 
-class Renderer:
-    """Only a crawl that may render has one. Raises JobError if there is no browser."""
+class Render(Feature):
+    """Raises JobError if there is no browser."""
 
     def __init__(
         self,
-        options: Options,
-        politeness: Politeness,
-        side_requests: SideRequests,
+        job: Job,
+        network: Network,
         reading: Reading,
-        session: Session,
-        logins: Logins,
-        counts: dict[str, int],
+        redirects: Redirects,
+        login: Callable[[], Login | None],
     ) -> None:
-        self._politeness, self._side_requests, self._reading = politeness, side_requests, reading
-        self._session, self._logins, self._counts = session, logins, counts
+        options, self._counts, self._session = job.options, job.counts, network.session
+        self._politeness, self._side_requests = network.politeness, network.side_requests
+        self._reading, self._redirects, self._login = reading, redirects, login
         self._choice = RenderChoice() if options.render == "auto" else None
         self._scrolls = options.scrolls
         self._warned: set[tuple[str, str]] = set()
@@ -58,7 +65,12 @@ class Renderer:
             )
         )
 
-    def wants(self, link: Link, fetched: Fetched, document: Document) -> bool:
+    async def after_parse(self, visit: Visit) -> Outcome | None:
+        if self._wants(visit.link, visit.fetched, visit.document):
+            await self._render(visit)
+        return self._redirects.follow_location(visit) if visit.fetched.status in REDIRECTS else None
+
+    def _wants(self, link: Link, fetched: Fetched, document: Document) -> bool:
         """A bot challenge is never rendered: we do not try to get past one."""
         if not document.is_html or document.challenge or fetched.file:
             return False
@@ -68,28 +80,27 @@ class Renderer:
             return True
         return self._choice.needs_browser(link.url, fetched.body, document)
 
-    async def render(
-        self, flight: InFlight, fetched: Fetched, document: Document
-    ) -> tuple[Fetched, Document]:
-        """The rendered page, or a redirect. Raises FetchError rather than give a page that is not whole."""
-        link: Link = flight.target.subject
-        if self._choice and "#" in link.url and not has_scripts(fetched.body):
+    async def _render(self, visit: Visit) -> None:
+        """It becomes the rendered page, or a redirect. Raises FetchError rather than give a part."""
+        link, plain = visit.link, visit.plain
+        if self._choice and "#" in link.url and not has_scripts(plain.body):
             without_route = {b"Location": [link.url.partition("#")[0].encode()]}
-            return replace(fetched, status=302, headers=without_route), document
-        if not flight.is_expected:
-            self._politeness.expect(flight)  # the host's next turns are this page's, not further links'
-        rendered = await self._in_browser(link, fetched, document)
-        page = rendered.fetched
-        await self._logins.inspect(link, page)
-        if page.status != fetched.status:
-            return page, document
-        if self._choice and not self._choice.learn(link.url, fetched.body, page.body):
+            visit.fetched = replace(plain, status=302, headers=without_route)
+            return
+        if not visit.flight.is_expected:
+            self._politeness.expect(visit.flight)  # the host's next turns are this page's, not further links'
+        rendered = await self._in_browser(link, plain, visit.document)
+        visit.fetched = page = rendered.fetched
+        if login := self._login():
+            await login.after_fetch(visit)
+        if page.status != plain.status:
+            return
+        if self._choice and not self._choice.learn(link.url, plain.body, page.body):
             self._counts["larbin/render/added_nothing"] += 1
-        document = await self._reading.read(page, self._logins.wanted(link, self._reading.wanted))
-        if document.is_shell:
+        visit.document = await self._reading.read(page, visit.wanted)
+        if visit.document.is_shell:
             raise _why_empty(rendered)
         self._report(link, rendered)
-        return page, document
 
     async def close(self) -> None:
         await self._browser.close()
@@ -104,8 +115,8 @@ class Renderer:
         try:
             return await self._browser.render(plain, partial(self._fetch, link), link.reach, cookies, owner)
         except PageTrouble as error:
-            if error.reason is Reason.NEEDS_LOGIN:
-                await self._logins.judge(link, Sign.ASKS, 401)
+            if error.reason is Reason.NEEDS_LOGIN and (login := self._login()):
+                await login.data_refused(link, 401)
             raise
 
     async def _fetch(self, link: Link, request: Request) -> Fetched:
@@ -120,9 +131,13 @@ class Renderer:
             and (challenge := challenge_in(fetched.status, fetched.headers, fetched.body))
         ):
             raise PageTrouble(Reason.BLOCKED, challenge)
-        if fetched.status == 403 and self._session.is_logged_in(request.url, link.seed):
+        if (
+            fetched.status == 403
+            and self._session.is_logged_in(request.url, link.seed)
+            and (login := self._login())
+        ):
             try:
-                await self._logins.judge(link, Sign.REFUSES, 403)
+                await login.data_refused(link, 403)
             except PageTrouble as error:
                 raise PageTrouble(Reason.BLOCKED, error.detail) from None
         return fetched

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from larbinpack.crawl.seeds.sources import Source
+from larbinpack.crawling.seeds.sources import Source
 from larbinpack.errors import JobError
 from larbinpack.frontier import robots
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from larbinpack.features.login.words import why_it_acts, without_tokens
+from larbinpack.features.login.words import why_it_acts
+from larbinpack.urls.tokens import without_tokens
 from tests.support.core import Crawl
 from tests.support.web import Reply, moved, page
 
@@ -55,7 +56,7 @@ def test_links_that_act_are_recorded_without_their_tokens_and_can_be_allowed(web
     )
     crawl = Crawl(web.url(), jobdir=tmp_path, **LOGIN)()
     assert set(web.asked()) == {"/", "/posts/1", "/posts/3", "/hop"}
-    assert crawl.run.summary.skipped == {"acts": 6} and "allow_actions" in crawl.run.summary.notes[0]
+    assert crawl.job.summary.skipped == {"acts": 6} and "allow_actions" in crawl.job.summary.notes[0]
     assert not any(b"SECRET" in file.read_bytes() for file in tmp_path.iterdir())
     assert Crawl([], jobdir=tmp_path, allow_actions="/docs/", **LOGIN)().urls == [web.url("/docs/api/delete")]
     assert len(Crawl(web.url())().pages) == 9
@@ -96,13 +97,13 @@ REFUSALS = {
 def test_the_end_of_a_session_is_noticed_and_a_new_login_gives_the_rest(web, tmp_path, how, is_whole_site):
     paths = members_site(web, REFUSALS[how], is_whole_site=is_whole_site)
     first = Crawl(web.url(), jobdir=tmp_path, max_wait=0, **LOGIN)()
-    assert first.run.supervisor.exit_code == 3 and "session has ended" in first.run.summary.headline
+    assert first.job.supervisor.exit_code == 3 and "session has ended" in first.job.summary.headline
     assert len(first.pages) == 6
     second = Crawl([], jobdir=tmp_path, header="Cookie: sid=new")()
     assert {page.title for page in first.pages + second.pages} == {
         "Home",
         *paths,
-    } and second.run.summary.is_complete
+    } and second.job.summary.is_complete
 
 
 def test_pages_that_are_closed_to_a_live_session_are_only_failures(web):
@@ -110,13 +111,13 @@ def test_pages_that_are_closed_to_a_live_session_are_only_failures(web):
     web["/"] = page("Home", *closed, "/logout")
     web.otherwise = Reply(status=403)
     crawl = Crawl(web.url(), **LOGIN)()
-    assert crawl.run.summary.failed == {"http_error": 8} and crawl.run.summary.is_complete
+    assert crawl.job.summary.failed == {"http_error": 8} and crawl.job.summary.is_complete
 
 
 def test_without_a_login_the_form_that_a_seed_is_sent_to_is_no_page(web):
     web["/"], web["/login"] = moved("/login"), FORM
     crawl = Crawl(web.url())()
     assert (
-        not crawl.pages and crawl.failures[0].reason == "needs_login" and crawl.run.supervisor.exit_code == 1
+        not crawl.pages and crawl.failures[0].reason == "needs_login" and crawl.job.supervisor.exit_code == 1
     )
     assert Crawl(web.url("/login"))().pages

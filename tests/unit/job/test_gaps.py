@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from larbinpack.crawl.seeds.seeder import Input
+from larbinpack.crawling.seeds.seeder import Input
 from larbinpack.job.timing import Freezes
 from larbinpack.monitor import listing
 from larbinpack.options import Options
@@ -64,7 +64,7 @@ def test_every_link_is_written_or_in_the_record(web, tmp_path, seed):
     for stop_after in (rng.randint(2, 6), None) if rng.random() < 0.5 else (None,):
         crawl = Crawl(web.url(), jobdir=tmp_path, max_wait=0, stop_after=stop_after, **settings)()
         written |= set(crawl.urls)
-        summary = crawl.run.summary
+        summary = crawl.job.summary
         with closing(SqliteStore.existing(str(tmp_path))) as store:
             left, failed, skipped, fetched = (
                 [row for row in each(store) if row]
@@ -76,7 +76,7 @@ def test_every_link_is_written_or_in_the_record(web, tmp_path, seed):
         # Other sites' links are only counted.
         assert unlisted <= {web.url("/", "other")} and (not unlisted or summary.skipped["out_of_scope"])
 
-        assert sum(summary.left.values()) == len(left) and bool(left) == (crawl.run.supervisor.exit_code == 3)
+        assert sum(summary.left.values()) == len(left) and bool(left) == (crawl.job.supervisor.exit_code == 3)
         assert Counter(summary.failed) + Counter(summary.left) - Counter(queued=len(left)) == Counter(
             row.reason for row in failed
         )
@@ -89,31 +89,31 @@ def test_a_host_that_has_answered_is_left_and_one_that_never_has_is_a_failure(we
     dead = f"http://dead.localhost:{free_port()}"
     values = {"jobdir": tmp_path, "max_wait": 0, "obeys_robots": False}
     crawl = Crawl([web.url(), f"{dead}/a", f"{dead}/b"], **values)()
-    assert (crawl.run.summary.left, sum(crawl.run.summary.failed.values())) == ({"http_error": 1}, 2)
+    assert (crawl.job.summary.left, sum(crawl.job.summary.failed.values())) == ({"http_error": 1}, 2)
     web.go_down()  # it does not answer in this run, but it has in this job
-    assert Crawl([], **values)().run.supervisor.exit_code == 3
+    assert Crawl([], **values)().job.supervisor.exit_code == 3
     web.come_up()
     web["/next"] = page("Next")
     crawl = Crawl([], **values)()
-    assert crawl.run.supervisor.exit_code == 0 and sum(crawl.run.summary.failed.values()) == 2
+    assert crawl.job.supervisor.exit_code == 0 and sum(crawl.job.summary.failed.values()) == 2
 
 
 def test_what_is_read_in_part_is_a_failure(web):
     web["/robots.txt"], web["/"] = f"Sitemap: {web.url('/map')}", page("Home")
     web["/map"], web["/a"] = f"<urlset><url><loc>{web.url('/a')}</loc></url><url><loc>ht", page("A")
     crawl = Crawl(web.url(), sitemaps=True)()
-    assert len(crawl.pages) == 2 and crawl.run.summary.failed == {"partial": 1}
-    assert "but for 1 URL" in crawl.run.summary.headline and web.url("/map") in crawl.run.summary.notes[0]
+    assert len(crawl.pages) == 2 and crawl.job.summary.failed == {"partial": 1}
+    assert "but for 1 URL" in crawl.job.summary.headline and web.url("/map") in crawl.job.summary.notes[0]
 
 
 def test_forcing_a_url_closes_its_gap_keeps_its_referrer_and_follows_its_redirect(web, tmp_path):
     web["/"], web["/old"], web["/new"] = page("Home", "/missing", "/old"), moved("/new"), page("New")
-    assert Crawl(web.url(), jobdir=tmp_path)().run.summary.failed == {"http_error": 1}
+    assert Crawl(web.url(), jobdir=tmp_path)().job.summary.failed == {"http_error": 1}
     web["/missing"] = page("Found")
     with closing(SqliteStore.existing(str(tmp_path), writable=True)) as store:
         store.push_input([Input(web.url(path), force=True).line() for path in ("/missing", "/old")])
     crawl = Crawl([], jobdir=tmp_path)()
-    assert not crawl.run.summary.failed and crawl.pages[0].referrer == web.url()
+    assert not crawl.job.summary.failed and crawl.pages[0].referrer == web.url()
     assert web.asked().count("/new") == 2
 
 

@@ -13,10 +13,9 @@ def watched(**troubles):
     run = Parts(
         supervisor=Parts(outage=troubles.get("outage"), engine=Parts(is_closing=bool)),
         committer=Parts(is_stalled=troubles.get("is_stalled")),
-        connectivity=Parts(is_down=troubles.get("is_down")),
         options=Parts(keep_open=False),
     )
-    health = Health(run)
+    health = Health(run, Parts(is_down=troubles.get("is_down")))
 
     def sample(at, good, bad, hosts=ONE_HOST, is_paused=False):
         health.count(good, bad, good, at)

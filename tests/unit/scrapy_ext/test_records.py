@@ -30,7 +30,7 @@ SPIDER = Shop()
 
 
 def records(durable=True, shared=False, budget=100):
-    return Records(SPIDER, SimpleNamespace(durable=durable, shared=shared, place="the store"), budget)
+    return Records(SPIDER, SimpleNamespace(durable=durable, is_private=not shared, place="the store"), budget)
 
 
 @pytest.mark.parametrize("shared", [False, True])

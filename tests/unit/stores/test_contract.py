@@ -34,7 +34,7 @@ class Subject:
         self.reopen()
 
     def reopen(self):
-        if self.store and self.store.shared:
+        if self.store and self.store.has_workers:
             Roster(self.store).leave()
         if self.store:
             self.store.close()
