@@ -1,7 +1,5 @@
 """What can go wrong: with one URL, or with the whole job."""
 
-from __future__ import annotations
-
 from enum import StrEnum
 
 from larbinpack.summary import Summary

@@ -1,7 +1,5 @@
 """Two small things that many parts need."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

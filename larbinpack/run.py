@@ -1,7 +1,5 @@
 """One run of a job, from the first request to the last commit."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 

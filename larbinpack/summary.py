@@ -1,7 +1,5 @@
 """How a crawl has ended, as data."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 

@@ -1,7 +1,5 @@
 """Today's rules govern a link when it comes due, whatever they were when it was queued."""
 
-from __future__ import annotations
-
 from larbinpack.crawling.budgets import Budgets
 from larbinpack.crawling.link_filter import OUT_OF_SCOPE, LinkFilter, Refusal
 from larbinpack.crawling.rules import RuleChanges

@@ -3,8 +3,6 @@
 A link takes a place before it is fetched, and gives it back unless it turns out to be a page.
 """
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from typing import Any, NamedTuple

@@ -11,23 +11,12 @@ import xxhash
 from larbinpack.crawling.page import Page
 from larbinpack.crawling.wanted import TEXT_FIELDS
 from larbinpack.net.messages import Fetched
-from larbinpack.options import Options
+from larbinpack.options import DEFAULT_FIELDS, Options
 from larbinpack.stores.tables import Record
 from larbinpack.urls.key import hash128
 
 # These say how a page was come by, and nothing of the page.
-OF_THE_FETCH = {
-    "url",
-    "redirects",
-    "status",
-    "content_type",
-    "fetched_at",
-    "depth",
-    "referrer",
-    "seed",
-    "tag",
-    "headers",
-}
+OF_THE_FETCH = {*DEFAULT_FIELDS, "headers"} - {"title", "noindex", "html"}
 # What rotates in an address while the thing stays the same: an image's host, and keys and times in a query.
 _IMAGE_HOST = re.compile(rb"(!\[[^\]]{0,1000}\]\()https?://[^/)]+")
 _QUERY = re.compile(rb'(?:\]\(|"url":")[^\s()"?]{1,2083}\?[^\s()"]+')

@@ -1,7 +1,5 @@
 """What is sent for a link that is due, and what must hold before and after."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The seam between the larbin spider and its features."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Sequence
 
 from larbinpack.crawling.visit import Visit

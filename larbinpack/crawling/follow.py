@@ -40,12 +40,8 @@ _SEEN = f"larbin/error/{Reason.URL_DUP}"
 class Follower:
     def __init__(self, job: Job, features: Features, hook: LinkHook | None) -> None:
         options, self._queue, self._keys, self._counts = job.options, job.queue, job.keys, job.counts
-        self.filter, self._features, self._hook, self._prefer = (
-            LinkFilter(options),
-            features,
-            hook,
-            options.prefer,
-        )
+        self.filter = LinkFilter(options)
+        self._features, self._hook, self._prefer = features, hook, options.prefer
         self._referrer_flags = referrer_flags(options.scrapy.referrer_policy)
         self._follows_routes = options.render != "never"
         self._gaps, self._allowed_actions = job.gaps, options.allow_actions

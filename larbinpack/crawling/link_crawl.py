@@ -4,8 +4,6 @@ A task visits its link, and ``_settle`` then turns the outcome into changes of t
 a gap, or a place in a side queue. A task that is cancelled has no outcome, so its link stays queued.
 """
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from functools import partial
@@ -61,11 +59,9 @@ class LinkCrawl:
         self.seeder.on_seed.append(network.session.add_seed)
         self.requeue = Requeue(job, follower, network.denials, self.seeder.take_line)
         self.reading, self.writing = Reading(job, network), Writing(job, project)
-        self.redirects, budgets, changes = (
-            Redirects(job, follower),
-            Budgets(options, job.tables),
-            RuleChanges(job),
-        )
+        self.redirects = Redirects(job, follower)
+        budgets = Budgets(options, job.tables)
+        changes = RuleChanges(job)
         job.on_begin.append(partial(budgets.charge_earlier_pages, changes.earlier))
         job.tables.put_value(HAS_HISTORY, job.history.is_kept)
         self._admission = Admission(options, network.denials, follower.filter, budgets, changes)

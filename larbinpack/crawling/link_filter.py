@@ -1,7 +1,5 @@
 """The tests that a link must pass before the seen table: scope, patterns, extension, traps and depth."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from larbinpack.errors import Reason

@@ -1,7 +1,5 @@
 """Which of a page's links and references are followed, and what they inherit from it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from larbinpack.crawling.follow import Follower

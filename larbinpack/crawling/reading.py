@@ -3,8 +3,6 @@
 A body goes to a reader process unless it is sure to be quick. After a crash the first pages all go there.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 

@@ -5,8 +5,6 @@ each hop, and each URL that set a cookie, so that a seen target is asked again o
 answer.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from larbinpack.crawling.follow import Follower
@@ -29,12 +27,8 @@ LONGEST_REFRESH = 5  # a meta refresh that waits longer leaves a page that is me
 
 class Redirects:
     def __init__(self, job: Job, follower: Follower) -> None:
-        self._options, self._queue, self._filter, self._follower = (
-            job.options,
-            job.queue,
-            follower.filter,
-            follower,
-        )
+        self._options, self._queue, self._filter = job.options, job.queue, follower.filter
+        self._follower = follower
         self._unanswered: set[int] = set()  # the targets of temporary redirects that are still queued
 
     def follow_location(self, visit: Visit) -> Moved:

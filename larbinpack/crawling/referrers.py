@@ -1,7 +1,5 @@
 """The Referer header. No policy makes us tell more than a browser does by default."""
 
-from __future__ import annotations
-
 from larbinpack.job.link import NO_REFERRER, ORIGIN_AS_REFERRER, REFERRER_WITHIN_ORIGIN, Link
 from larbinpack.urls.parse import split
 

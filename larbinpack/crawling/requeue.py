@@ -5,8 +5,6 @@ One that the job has kept is let out of the failed queue by a row in RETRIES, wh
 neither is ever queued twice.
 """
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Whose trouble a failure is, and so whether and when its link is tried again."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from enum import Enum
 

@@ -1,6 +1,8 @@
-"""The settings that decide what is followed and written, and how they have changed since the last run."""
+"""The settings that decide what is followed and written, and how they have changed since the last run.
 
-from __future__ import annotations
+Each run stores its rules. Once they have ever changed, links are judged again as they come due, and when one
+allows more, the links that were skipped are.
+"""
 
 import logging
 import math
@@ -20,17 +22,8 @@ from larbinpack.stores.tables import (
 
 logger = logging.getLogger("larbinpack")
 
-_PLAIN_RULES = (
-    "scope",
-    "specific",
-    "max_pages",
-    "max_host_pages",
-    "depth_in_site",
-    "max_repeats",
-    "images",
-    "any_type",
-    "nofollow",
-)
+_NUMBERS = ("max_pages", "max_host_pages", "depth_in_site", "max_repeats")
+_PLAIN_RULES = (*_NUMBERS, "scope", "specific", "images", "any_type", "nofollow")
 _SCOPES = ["seeds", "site", "domain", "web"]
 _BUDGETS = ("LARBIN_MAX_PAGES", "LARBIN_MAX_HOST_PAGES")  # what they hold back stays in the job
 _LIMITS = ("LARBIN_DEPTH_IN_SITE", "LARBIN_MAX_REPEATS", "DEPTH_LIMIT", "URLLENGTH_LIMIT")

@@ -1,6 +1,7 @@
-"""Sites that make up pages without end, in ways that no single URL shows."""
+"""Sites that make up pages without end, in ways that no single URL shows.
 
-from __future__ import annotations
+A page whose body has been met before marks its links, and a marked link with that same body ends the chain.
+"""
 
 import logging
 import re

@@ -1,7 +1,5 @@
 """All that is known of a link while it is visited. Each step fills in what the next ones need."""
 
-from __future__ import annotations
-
 from typing import cast
 
 from larbinpack.crawling.budgets import PageBudget

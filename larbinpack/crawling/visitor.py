@@ -1,7 +1,5 @@
 """Carry a link from its turn to its outcome: a page, a redirect, another try or a failure."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Make a document's page and its record, and hand the page to the project."""
 
-from __future__ import annotations
-
 from typing import Protocol
 
 from larbinpack.crawling.digests import Digests

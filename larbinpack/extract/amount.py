@@ -1,7 +1,5 @@
 """How much a page holds of its own, outside its menus. Quick on any body."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import NamedTuple
 

@@ -3,8 +3,6 @@
 Vendors also put scripts into the ordinary pages that they guard. Only marks of the challenge itself are here.
 """
 
-from __future__ import annotations
-
 import re
 
 from larbinpack.extract import sparse

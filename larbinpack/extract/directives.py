@@ -1,7 +1,5 @@
 """What a page tells its reader to do, in its headers or its meta tags."""
 
-from __future__ import annotations
-
 import re
 from html import escape
 

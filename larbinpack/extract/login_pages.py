@@ -1,7 +1,5 @@
 """Know the links that end a session, and the pages that show that it has ended."""
 
-from __future__ import annotations
-
 import re
 from urllib.parse import unquote
 

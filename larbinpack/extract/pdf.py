@@ -1,7 +1,5 @@
 """The title, text and Markdown of a PDF, through PDFium. Call it in a reader process only."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator

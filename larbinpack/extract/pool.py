@@ -4,8 +4,6 @@ A thread waits on the pipes of each busy process, which works on every platform 
 One process serves until a call has had to wait for it. From then on, a call that finds none idle starts one.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import pickle

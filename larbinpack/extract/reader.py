@@ -3,8 +3,6 @@
 A native parser cannot be interrupted, so the system enforces the limits, by ending the process.
 """
 
-from __future__ import annotations
-
 import faulthandler
 import os
 import pickle

@@ -1,7 +1,5 @@
 """The fields of ``extract``: one for each CSS selector."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple

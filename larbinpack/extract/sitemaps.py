@@ -4,8 +4,6 @@ Many are not well-formed, and an XML parser that recovers from one fault drops t
 So the few tags that matter are picked out of the text, and a fault costs no more than its own entry.
 """
 
-from __future__ import annotations
-
 import gzip
 import re
 import zlib
@@ -135,10 +133,8 @@ def _in_xml(text: str, start: int, *, is_feed: bool) -> Iterator[tuple[str, bool
     """The address of each entry, empty if it has none, and whether it is that of a sitemap."""
     kinds = ("item", "entry") if is_feed else ("url", "sitemap")
     kind = prefix = base = ""
-    feed_base, is_in_source = (
-        _attributes(text[start : text.find(">", start, start + _HEAD)]).get("xml:base", ""),
-        False,
-    )
+    feed_base = _attributes(text[start : text.find(">", start, start + _HEAD)]).get("xml:base", "")
+    is_in_source = False
     found: dict[str, str] = {}
     for tag in _TOKEN.finditer(text, start):
         name = (tag["name"] or "").lower()

@@ -3,8 +3,6 @@
 Neither is written, so a doubt is always settled in favour of an ordinary page.
 """
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import NamedTuple

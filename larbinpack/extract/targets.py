@@ -1,7 +1,5 @@
 """A page as the target of links: the anchors that it has, and whether it only says "not found"."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 

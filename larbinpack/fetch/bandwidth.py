@@ -1,6 +1,8 @@
-"""Larbin's limit on bandwidth: nothing is sent while we are overdrawn, and debt carries over."""
+"""Larbin's limit on bandwidth.
 
-from __future__ import annotations
+A request is charged as it is sent, and the sum is put right once its answer has come. Nothing is sent while
+we are overdrawn, and debt carries over.
+"""
 
 import asyncio
 

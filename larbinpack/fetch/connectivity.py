@@ -4,8 +4,6 @@ When several addresses that had answered fall silent and none answers meanwhile,
 asks a host that answered lately for its robots.txt. If that answers, it was a false alarm.
 """
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine

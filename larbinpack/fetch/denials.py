@@ -3,8 +3,6 @@
 The operator's patterns are rows in the job, which every worker reads again each second.
 """
 
-from __future__ import annotations
-
 import re
 
 from larbinpack.errors import FetchError, Reason

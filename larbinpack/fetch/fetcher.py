@@ -1,7 +1,5 @@
 """Download in the host's turn: directly, or through the project's middlewares if they must see it."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The parts that every request passes, whoever made it."""
 
-from __future__ import annotations
-
 from larbinpack.extract.pool import Readers
 from larbinpack.fetch.connectivity import Connectivity
 from larbinpack.fetch.denials import Denials

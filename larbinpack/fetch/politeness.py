@@ -4,8 +4,6 @@
 answer and ``release``, its host stays *expected*, so that a back-off or a better link comes in time.
 """
 
-from __future__ import annotations
-
 import asyncio
 import threading
 import time

@@ -1,7 +1,5 @@
 """What fetching needs of the Scrapy project that it runs in."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Protocol
 

@@ -4,8 +4,6 @@ Rules are kept in RAM up to a size, and in the job beyond that. An origin whose 
 ``Unavailable`` until its next try. Those who ask for one origin at the same time share one download.
 """
 
-from __future__ import annotations
-
 import asyncio
 import copy
 from collections import OrderedDict

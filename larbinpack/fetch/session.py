@@ -1,6 +1,8 @@
-"""The secrets that the user has given, and where each may be sent. They stay in RAM."""
+"""The secrets that the user has given, and where each may be sent. They stay in RAM.
 
-from __future__ import annotations
+Each seed adds its site as it is read. A request gets the headers and cookies of the site that both its URL
+and its seed belong to, and the cookies that its answer sets go into the same jar.
+"""
 
 import logging
 import re

@@ -3,8 +3,6 @@
 They wait for their hosts' turns in RAM, and carry the login only for a page of a seed's site.
 """
 
-from __future__ import annotations
-
 from larbinpack.errors import FetchError, Reason
 from larbinpack.extract.login_pages import logs_out
 from larbinpack.fetch.denials import Denials

@@ -6,8 +6,6 @@ handed out by the scheduler, or waiting in the middleware. That keeps the schedu
 another, but blocks nobody else, so a request that awaits a second one cannot deadlock.
 """
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable
 from dataclasses import dataclass

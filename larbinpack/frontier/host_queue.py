@@ -1,7 +1,5 @@
 """What the frontier keeps in RAM of one host."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from larbinpack.frontier.clock import HostClock

@@ -10,8 +10,6 @@ from the store and passes them to ``fill``; it takes the pending changes and sto
 overlap their storing.
 """
 
-from __future__ import annotations
-
 import heapq
 from bisect import insort
 from collections import deque

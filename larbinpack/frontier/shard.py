@@ -3,8 +3,6 @@
 A lone process has one shard. Redis workers divide many between them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum

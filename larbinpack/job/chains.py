@@ -1,7 +1,5 @@
 """Follow a URL through the job's history to where it ended."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple

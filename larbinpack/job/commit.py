@@ -4,8 +4,6 @@ About twice a second it takes the pending changes, flushes the outputs and then 
 ahead of the output. Between commits it refills the windows that run low.
 """
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import math

@@ -1,7 +1,5 @@
 """What a worker crawls, so that two crawls that happen to share a job's name do not mix."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence

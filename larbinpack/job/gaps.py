@@ -7,8 +7,6 @@ Each run's counts are stored by the commit that removes their URLs from the queu
 across kills. What is still queued needs no entry: it is left as well.
 """
 
-from __future__ import annotations
-
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -83,12 +81,8 @@ class Gaps:
         *,
         lists_skipped: bool,
     ) -> None:
-        self._tables, self._canonicalize, self._counts, self._lists_skipped = (
-            tables,
-            canonicalize,
-            counts,
-            lists_skipped,
-        )
+        self._tables, self._canonicalize, self._counts = tables, canonicalize, counts
+        self._lists_skipped = lists_skipped
         self.token: str = getattr(tables.store, "token", None) or secrets.token_hex(8)  # this run's
         self.tally = Tally(failures={}, retried={}, left={}, skipped={}, examples={})
         self.other_figures: Callable[[], Mapping[str, Any]] = dict  # to be stored with it

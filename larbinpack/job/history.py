@@ -4,8 +4,6 @@ Each URL has one row, under its canonical form, and a later visit replaces it. A
 is written, and no longer once ``reopen`` has taken the row away.
 """
 
-from __future__ import annotations
-
 from larbinpack.errors import NO_ANSWER, FetchError, Reason
 from larbinpack.job.gaps import Gaps, gap_in
 from larbinpack.job.link import FORCED, GUESS, SEED, Link

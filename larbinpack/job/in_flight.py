@@ -3,8 +3,6 @@
 It ends either acknowledged, and then leaves the store with the next commit, or put back in its queue.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field

@@ -4,8 +4,6 @@ Making one only reads. Whatever is put in its tables waits in RAM, so a run that
 it was. ``begin`` is the first to change it. This is all that outputs and the monitor are given of a run.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -56,14 +54,10 @@ class Job:
         self.gaps = Gaps(tables, keys.canonicalize, self.counts, lists_skipped=is_kept)
         queue.on_reset.append(self.gaps.reset)
         self.history = History(tables, keys, self.gaps, self.counts, is_kept=is_kept)
-        self.duplicates, self.side_queues = (
-            Duplicates(options, queue, tables),
-            SideQueues(options, queue, tables),
-        )
-        self.is_resumed, self.had_finished = (
-            store.value(IDENTITY) is not None,
-            bool(store.value(HAS_FINISHED)),
-        )
+        self.duplicates = Duplicates(options, queue, tables)
+        self.side_queues = SideQueues(options, queue, tables)
+        self.is_resumed = store.value(IDENTITY) is not None
+        self.had_finished = bool(store.value(HAS_FINISHED))
         self.summary: Summary | None = None  # at the end, unless that comes by an error
         self.doubt: str | None = None  # why it may lack something that is in no record
         self.remarks: list[str] = []  # lines for the summary

@@ -1,7 +1,5 @@
 """What a link is for. It is stored as flags, which only this file reads: all else asks for its ``kind``."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 _SITEMAP, _CHECK, _OPTIONAL, _ASSET = 8, 16, 64, 1024

@@ -1,7 +1,5 @@
 """A queued link and what it inherits from the page that it was found on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 

@@ -1,7 +1,5 @@
 """The ways in which a visit to a link can end."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from larbinpack.errors import FetchError

@@ -4,8 +4,6 @@ An offer for another worker's shard becomes mail, which the next commit posts. A
 menus from being posted again and again.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from functools import partial

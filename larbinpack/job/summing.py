@@ -1,7 +1,5 @@
 """Sum a job up from its record of gaps and its queues: whether it is complete, and if not, what to do."""
 
-from __future__ import annotations
-
 from collections import Counter
 from itertools import islice
 

@@ -3,8 +3,6 @@
 The first failure and the first exit code are the ones that count. After a failure nothing more is committed.
 """
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time

@@ -3,8 +3,6 @@
 A row that is put can be read at once. It is stored by the commit that acknowledges the work behind it.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any

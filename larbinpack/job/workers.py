@@ -68,12 +68,8 @@ class RedisWorkers(Workers):
     def __init__(self, supervisor: Supervisor, queue: JobQueue, tables: Tables) -> None:
         from larbinpack.stores.roster import Roster
 
-        self._supervisor, self._engine, self._queue, self._call = (
-            supervisor,
-            supervisor.engine,
-            queue,
-            tables.call,
-        )
+        self._supervisor, self._engine, self._queue = supervisor, supervisor.engine, queue
+        self._call = tables.call
         self.finished = self._is_ready = False  # ready once it has taken up its share
         self._store = cast("RedisStore", tables.store)
         self._roster: Roster = Roster(self._store)

@@ -4,8 +4,6 @@ Without a token it serves loopback only. Any web page can make the operator's br
 the Host header must be a loopback name, which defeats DNS rebinding, and no other origin may ask.
 """
 
-from __future__ import annotations
-
 import hmac
 import socket
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """What only the status server shows: counts over time, page sizes and the latest URLs."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import defaultdict, deque
 from functools import partial

@@ -1,7 +1,5 @@
 """Where a crawl's output goes, in words that hold no password."""
 
-from __future__ import annotations
-
 import re
 
 from scrapy.crawler import Crawler

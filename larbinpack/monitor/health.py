@@ -1,7 +1,5 @@
 """How a crawl is doing. In doubt, the worse word is the right one."""
 
-from __future__ import annotations
-
 from collections import deque
 
 from larbinpack.fetch.connectivity import Connectivity

@@ -1,7 +1,5 @@
 """Which hosts are the busiest, and which are blocked."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterable
 from operator import attrgetter

@@ -1,7 +1,5 @@
 """Read the URLs that an operator adds, over HTTP or with ``scrapy larbin add``."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

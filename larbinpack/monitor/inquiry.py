@@ -1,7 +1,5 @@
 """Why: what the job's history, queue, tables and rules say of one URL, in that order."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache

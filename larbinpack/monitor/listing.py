@@ -3,8 +3,6 @@
 Each listing gives None for a row that it passes over, so that whoever reads it can pause.
 """
 
-from __future__ import annotations
-
 import pickletools
 import re
 from collections.abc import Iterator

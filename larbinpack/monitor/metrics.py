@@ -1,7 +1,5 @@
 """The status in Prometheus's text format."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate

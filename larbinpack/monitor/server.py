@@ -1,7 +1,5 @@
 """The status server: the page, and its figures as JSON and as metrics."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import shlex

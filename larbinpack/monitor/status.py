@@ -1,7 +1,5 @@
 """The figures of one run, which are stored, served and printed in this one form."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What an operator can do to a job, from a command or from the status page. It need not be running."""
 
-from __future__ import annotations
-
 import re
 import secrets
 import tempfile

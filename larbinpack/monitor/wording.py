@@ -1,7 +1,5 @@
 """Figures in words, for the terminal and the log."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 

@@ -1,7 +1,5 @@
 """What the runs and workers of a job know of each other: their figures, and whether to pause."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from typing import cast

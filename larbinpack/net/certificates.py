@@ -5,8 +5,6 @@ and OpenSSL lets no wildcard stand for a label with an underscore. Such servers 
 In it OpenSSL still verifies the whole chain up to a trusted root, and service_identity the host's name.
 """
 
-from __future__ import annotations
-
 import ssl
 import warnings
 from collections.abc import Awaitable, Callable

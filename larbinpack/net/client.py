@@ -1,7 +1,5 @@
 """A small HTTP/1.1 client: it connects only where the guard allows, and never resends."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import ssl

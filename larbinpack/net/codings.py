@@ -1,7 +1,5 @@
 """Undo content codings piece by piece, so that the caller can stop, wait or let others run in between."""
 
-from __future__ import annotations
-
 import re
 import sys
 import zlib

@@ -1,7 +1,5 @@
 """One HTTP/1.1 connection: send a request, then read the head and the body of its answer."""
 
-from __future__ import annotations
-
 from larbinpack.errors import FetchError, Reason
 from larbinpack.net.framing import Body, Garbled, HeadParser, ResponseHead, body_after
 from larbinpack.net.wire import Wire

@@ -1,7 +1,5 @@
 """Cookies, on the standard library's jar: for a whole run, and along one chain of redirects."""
 
-from __future__ import annotations
-
 import time
 from email.message import Message
 from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy

@@ -1,7 +1,5 @@
 """Asynchronous name lookups, cached until they expire."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 from collections.abc import AsyncIterator

@@ -1,7 +1,5 @@
 """Read one answer's body, within the request's limits on size and type and the crawl's budget."""
 
-from __future__ import annotations
-
 import asyncio
 import sys
 import tempfile

@@ -4,8 +4,6 @@ It takes what browsers take, such as a line without a colon or a length that is 
 in libraries are written for servers, which must refuse such things.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

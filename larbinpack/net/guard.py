@@ -1,7 +1,5 @@
 """The address guard: a public page never leads the crawler to a private address."""
 
-from __future__ import annotations
-
 from larbinpack.errors import FetchError, Reason
 from larbinpack.net.dns import Resolver
 from larbinpack.urls.parse import is_address

@@ -1,7 +1,5 @@
 """What the client is asked to fetch, and what it brings back."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from string import punctuation

@@ -1,7 +1,5 @@
 """Idle connections, bounded in number and in time."""
 
-from __future__ import annotations
-
 import asyncio
 from collections import OrderedDict
 from time import monotonic

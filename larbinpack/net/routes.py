@@ -1,7 +1,5 @@
 """Turn a request into the bytes to send, and the route to send them by."""
 
-from __future__ import annotations
-
 import re
 from base64 import b64encode
 from functools import lru_cache

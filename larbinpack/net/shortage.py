@@ -1,7 +1,5 @@
 """Tell this machine's lack of sockets or memory from a host's failure."""
 
-from __future__ import annotations
-
 import errno
 import os
 import socket

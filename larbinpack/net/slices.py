@@ -1,7 +1,5 @@
 """Keep any one turn of the event loop short, however many tasks are ready in it."""
 
-from __future__ import annotations
-
 import asyncio
 from time import monotonic
 

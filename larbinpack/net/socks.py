@@ -1,7 +1,5 @@
 """Connect through a SOCKS proxy, with the library that Scrapy's ``socks`` extra installs."""
 
-from __future__ import annotations
-
 import re
 import socket
 from base64 import b64decode

@@ -1,7 +1,5 @@
 """The TLS context that the client connects with."""
 
-from __future__ import annotations
-
 import os
 import ssl
 

@@ -4,8 +4,6 @@ asyncio's transports are not used: their TLS layer holds 256 KiB for each connec
 that outlive it. ``add_reader`` is all that is needed, and every selector event loop has it.
 """
 
-from __future__ import annotations
-
 import asyncio
 import socket
 import ssl

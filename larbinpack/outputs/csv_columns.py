@@ -1,7 +1,5 @@
 """Give a CSV file more columns while it is being written."""
 
-from __future__ import annotations
-
 import csv
 import os
 import shutil

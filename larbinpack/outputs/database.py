@@ -5,8 +5,6 @@ refused item is only a *suspect*, kept in the job, until the database takes a la
 refused again, the fault is its own. Many suspects in a row are the server's fault, and stop the crawl.
 """
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import re

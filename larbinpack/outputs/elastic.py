@@ -1,7 +1,5 @@
 """Elasticsearch and OpenSearch, through ``_bulk``."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 import ssl

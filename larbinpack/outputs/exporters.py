@@ -1,7 +1,5 @@
 """Feed exporters that differ from Scrapy's only for pages."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import orjson

@@ -1,7 +1,5 @@
 """The failures file: a line of JSON for each URL that gave no page."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import orjson

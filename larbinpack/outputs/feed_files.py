@@ -1,7 +1,5 @@
 """Make the local files of a stored job's feeds ready to be appended to."""
 
-from __future__ import annotations
-
 import csv
 import io
 import logging

@@ -1,7 +1,5 @@
 """One entry of FEEDS: whether Scrapy would write it, and whether it can be continued after a kill."""
 
-from __future__ import annotations
-
 import codecs
 import inspect
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Files of one record a line, which a kill can leave with half a record at the end."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 from collections.abc import Iterable

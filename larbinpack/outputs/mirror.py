@@ -4,8 +4,6 @@ Nothing in a URL is unescaped, so no name can lead out of the folder. Where two 
 the later gets a mark that starts with ``#``, which no URL's path or query contains. No file is moved.
 """
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path, PurePath
 from string import punctuation

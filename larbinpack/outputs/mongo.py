@@ -1,7 +1,5 @@
 """MongoDB: batched upserts."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 from collections.abc import Iterator, Sequence

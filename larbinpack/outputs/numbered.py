@@ -1,7 +1,5 @@
 """Larbin's numbered files: ``d00000/f00000`` to ``f01999``, with an ``index`` in each folder."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """WARC 1.1 files. One is named ``*.warc.gz.open``, and locked, until it is complete."""
 
-from __future__ import annotations
-
 import gzip
 import hashlib
 import json

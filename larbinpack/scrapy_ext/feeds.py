@@ -123,10 +123,8 @@ class Feeds:
         self._feeds, self._ledger = feeds_in(crawler.settings), _ledger_of(job)
         self._has_ledger = job.store.has_folder
         self._files = FeedFiles(self._ledger, resumed=job.is_resumed, was_killed=not job.had_finished)
-        self._start_round, self._unfinished = (
-            start_round,
-            {} if job.had_finished else dict(self._ledger.latest),
-        )
+        self._start_round = start_round
+        self._unfinished = {} if job.had_finished else dict(self._ledger.latest)
         is_replaced = all(feed.mode == "overwrite" for feed in self._feeds.values())
         self._writes_starts_once = self._has_ledger and is_replaced and not job.has_links
         self._unsynced: set[Path] = set()

@@ -107,10 +107,8 @@ class PolitenessMiddleware(_Middleware):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        self._politeness, self._has_our_handler = (
-            self._project.network.politeness,
-            watchers.has_our_handler(crawler),
-        )
+        self._politeness = self._project.network.politeness
+        self._has_our_handler = watchers.has_our_handler(crawler)
         self._turns = ByRequest[Turn]()
         self._in_default_slot: WeakSet[Request] = WeakSet()
         self._proxy_pauses = ProxyPauses(self._project.run)

@@ -3,8 +3,6 @@
 They lose pages (see docs/larbin.md), so they are opt-in.
 """
 
-from __future__ import annotations
-
 import re
 from operator import mul
 from string import hexdigits

@@ -5,8 +5,6 @@ A table is stored as append-only logs. The stage that is filling is its journal 
 ``<name>.bits.<n>``, a slice with each commit; the commit with the last slice drops the journal.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 

@@ -7,8 +7,6 @@ Format 3 adds the record of gaps, more such fields, and an index of the times at
 further table of rows needs no conversion, since one that is absent reads as empty.
 """
 
-from __future__ import annotations
-
 import io
 import pickle
 import pickletools

@@ -1,7 +1,5 @@
 """Open the store that the settings name."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Any

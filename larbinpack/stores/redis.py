@@ -17,8 +17,6 @@ A shard's keys share one hash tag, ``larbin:{<job>:<shard>}:``, and no command s
 Tables (under ``notes``), budgets, input and address turns belong to no shard; each has a tag of its own.
 """
 
-from __future__ import annotations
-
 import asyncio
 import secrets
 import time

@@ -1,7 +1,5 @@
 """The keys from which a Redis job takes URLs."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from scrapy.settings import BaseSettings

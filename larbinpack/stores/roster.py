@@ -4,8 +4,6 @@ A shard's lease names its holder, and lasts while that worker is on the roll. So
 renews all of a worker's leases. A token that was struck off never returns: its worker joins with a new one.
 """
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """All that a job stores besides its queue and seen tables. Each row is JSON, under a key of text."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Generic, TypedDict, TypeVar
 

@@ -1,7 +1,5 @@
 """How entries, offers and commits are laid out as bytes in Redis."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """The spelling under which two URLs count as one, and its stable 128-bit key."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection
 

@@ -1,7 +1,5 @@
 """Which addresses a request may connect to, given where its URL was found."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network

@@ -1,7 +1,5 @@
 """Links that were dealt with lately. Nine in ten of a page's links were on its neighbours too."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 
 CAPACITY = 100_000

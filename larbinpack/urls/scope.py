@@ -5,8 +5,6 @@ Each link carries the *root* of the seed that led to it: a host and a path, such
 seeds and workers there are.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import NamedTuple

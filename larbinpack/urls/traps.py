@@ -1,7 +1,5 @@
 """URLs that a site makes up without end."""
 
-from __future__ import annotations
-
 MAX_SEGMENTS = 40
 
 

@@ -1,7 +1,5 @@
 """Read seeds as people keep them: on the command line, in a list, or in a spreadsheet's table."""
 
-from __future__ import annotations
-
 import csv
 import gzip
 import io

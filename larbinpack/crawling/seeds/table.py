@@ -1,7 +1,5 @@
 """Work out from its first lines how a file of seeds is laid out: a plain list, or a table."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections import Counter

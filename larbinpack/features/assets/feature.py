@@ -3,8 +3,6 @@
 An asset is a reference whose body is wanted. So no scope or budget holds it, and it gives no item.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from larbinpack.crawling.feature import Feature

@@ -1,6 +1,8 @@
-"""The link audit's findings: one for each page and target that is not simply fine."""
+"""The link audit's findings: one for each page and target that is not simply fine.
 
-from __future__ import annotations
+The pages' links are read from the store in turn. Each target is followed through the history to where it
+ended and judged there, and the counts for the summary grow as the findings are taken.
+"""
 
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """The audit as one web page, grouped by target. It has no script, and loads nothing."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from html import escape
 from typing import IO

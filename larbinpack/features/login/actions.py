@@ -4,8 +4,6 @@ Most are taken out of their page. A URL that only its anchor gave away is rememb
 another way.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import replace
 

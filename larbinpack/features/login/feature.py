@@ -4,8 +4,6 @@ Sites show that in many ways, and most of them are also how they answer for one 
 an answer is only a *sign*. What it means is settled by asking again for a page that came well before.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import dataclass, field, replace

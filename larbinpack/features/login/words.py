@@ -1,7 +1,5 @@
 """Know by its URL or its text a link that changes something. In doubt it does: a user can allow it."""
 
-from __future__ import annotations
-
 import re
 from urllib.parse import unquote
 

@@ -4,8 +4,6 @@ Every URL that the earlier job knew is queued again, so discovery goes on though
 and a page that has gone is noticed though nothing links to it any more.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Iterator
 from itertools import islice

@@ -4,8 +4,6 @@ The plain answer decides at first. What rendering then adds, or fails to add, co
 pages of the same section: a host and the first folder of the path.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from enum import Enum, auto

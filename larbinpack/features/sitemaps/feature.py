@@ -1,6 +1,8 @@
-"""Queue a seed host's sitemaps, and what they list, behind its linked pages."""
+"""Queue a seed host's sitemaps, and what they list, behind its linked pages.
 
-from __future__ import annotations
+A seed's robots.txt names them, or else the usual address is guessed. Each is a link of its own kind, so it
+waits its turn, is retried and survives a kill as a page does.
+"""
 
 import asyncio
 import logging

@@ -1,7 +1,5 @@
 """Scripts and styles, kept from one page to the next."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import replace

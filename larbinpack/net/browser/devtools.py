@@ -1,7 +1,5 @@
 """Turn a request that Chromium has paused into one of ours, and our answer into one of its own."""
 
-from __future__ import annotations
-
 import re
 from base64 import b64decode, b64encode
 from typing import Any

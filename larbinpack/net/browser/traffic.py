@@ -1,7 +1,5 @@
 """The requests of one page: which are sent, which it must wait for, and whose failure spoils it."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 import time
