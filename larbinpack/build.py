@@ -34,7 +34,7 @@ from larbinpack.stores.tables import HAS_HISTORY, IDENTITY
 if TYPE_CHECKING:
     from larbinpack.features.login.feature import Login
 
-FEATURES = ("render", "login", "refresh", "sitemaps", "assets", "audit")  # in the order of their hooks
+FEATURES = ("render", "login", "patterns", "refresh", "sitemaps", "assets", "audit")  # their hooks' order
 
 
 class Project(Downloader, Pipelines, Protocol):
@@ -114,6 +114,10 @@ def _add_features(job: Job, network: Network, links: LinkCrawl, earlier: Store |
 
         login = cast("Callable[[], Login | None]", partial(features.get, "login"))
         features.add("render", Render(job, network, links.reading, links.redirects, login))
+    if options.pages == "content":
+        from larbinpack.features.patterns.feature import Patterns
+
+        features.add("patterns", Patterns(job, links.follower, network.robots))
     if earlier:
         from larbinpack.features.refresh.feature import Refresh
 

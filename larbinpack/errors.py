@@ -42,6 +42,8 @@ class Reason(StrEnum):
     CODE_ERROR = "code_error"
     PARTIAL = "partial"
     DUPLICATE = "duplicate"
+    NOINDEX = "noindex"
+    BARREN = "barren"
     OVER_BUDGET = "over_budget"
     # Links refused for the reasons below are only counted, unless a redirect leads to them.
     URL_DUP = "url_dup"
@@ -54,6 +56,7 @@ class Reason(StrEnum):
     ACTS = "acts"
 
 
+UNWRITTEN = (Reason.DUPLICATE, Reason.NOINDEX)  # it came well, and is left out on purpose
 NO_ANSWER = (Reason.NO_DNS, Reason.NO_CONNECTION, Reason.TIMEOUT, Reason.EARLY_STOP)
 
 

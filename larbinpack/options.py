@@ -203,6 +203,9 @@ class Options:
     prefer: re.Pattern[str] | None = argument(
         pattern(re.IGNORECASE), None, "Links whose URL or anchor text matches go first"
     )
+    pages: str = argument(
+        choice("content", "all"), "content", "`content` leaves out what adds nothing; `all` does not"
+    )
     nofollow: str = argument(
         choice("obey", "ignore"), "obey", "`obey` or `ignore` a page's `nofollow`; a login ignores it"
     )

@@ -38,7 +38,7 @@ class Run:
             for _ in range(STARTS_AT_ONCE):
                 if job.committer.is_stalled or (links and not links.has_room):
                     return None
-                flight = self.network.dispatcher.next_flight(links.admits if links else None)
+                flight = self.network.dispatcher.next_flight(links)
                 if not (links and flight and flight.target.is_link):
                     return flight
                 links.start(flight)

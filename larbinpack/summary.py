@@ -15,3 +15,4 @@ class Summary:
     skipped: dict[str, int] = field(default_factory=dict)  # on purpose
     set_aside: list[str] = field(default_factory=list)  # some of the hosts, each with its reason
     notes: list[str] = field(default_factory=list)
+    held: dict[str, tuple[int, str]] = field(default_factory=dict)  # the largest patterns: count and example

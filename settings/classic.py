@@ -4,6 +4,7 @@ from settings.default import *  # noqa: F403
 
 LARBIN_SEEN = "classic"
 LARBIN_DEDUP = "classic"
+LARBIN_PAGES = "all"
 LARBIN_SCOPE = "web"
 LARBIN_DEPTH_IN_SITE = 5
 LARBIN_DENY = r"[?=*]"

@@ -22,7 +22,7 @@ from scrapy.settings import Settings
 from larbinpack.api.caller import Caller
 from larbinpack.api.messages import Ended
 from larbinpack.api.shorthand import ADDON
-from larbinpack.errors import FetchError, JobError, Reason
+from larbinpack.errors import UNWRITTEN, FetchError, JobError
 from larbinpack.job.in_flight import when_acknowledged
 from larbinpack.job.summing import INCOMPLETE
 from larbinpack.scrapy_ext.project import project_of
@@ -69,7 +69,7 @@ class HandOver:
         self._unsettled -= 1
 
     def _failed(self, error: FetchError) -> None:
-        if error.reason is not Reason.DUPLICATE:
+        if error.reason not in UNWRITTEN:
             self.caller.send(error)
 
     def _started(self) -> None:

@@ -1,8 +1,11 @@
 """The seam between the larbin spider and its features."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable, Sequence
 
 from larbinpack.crawling.visit import Visit
+from larbinpack.job.in_flight import InFlight
 from larbinpack.job.kinds import Kind
 from larbinpack.job.link import Link
 from larbinpack.job.outcomes import Done, Outcome
@@ -23,6 +26,9 @@ class Feature:
 
     async def start(self) -> None:
         """Once the seeds are queued."""
+
+    def when_due(self, flight: InFlight) -> Outcome | None:
+        """With an outcome there is no visit. It raises Requeued if it has put the link back."""
 
     async def before_fetch(self, visit: Visit) -> None:
         """May change the request, and what is wanted of the answer."""
@@ -51,6 +57,7 @@ class Features:
     """Those that are on. Each hook is a list of the methods that override it."""
 
     start: list[Callable[[], Awaitable[None]]]
+    when_due: list[Callable[[InFlight], Outcome | None]]
     before_fetch: list[Callable[[Visit], Awaitable[None]]]
     after_fetch: list[Callable[[Visit], Awaitable[Outcome | None]]]
     after_parse: list[Callable[[Visit], Awaitable[Outcome | None]]]

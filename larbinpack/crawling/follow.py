@@ -32,6 +32,7 @@ logger = logging.getLogger("larbinpack")
 
 LinkHook = Callable[[NewLink], NewLink | str | None]
 AFTER_LINKS = -1  # the priority of sitemaps and what they list
+BEHIND = 2  # what a doubtful link loses of its priority
 KNOWN_URLS = 50_000
 _FILTERED = Refusal(Reason.FILTERED, "filter_link dropped it")
 _SEEN = f"larbin/error/{Reason.URL_DUP}"
@@ -139,7 +140,8 @@ class Follower:
             level = link_filter.level(source.depth, site_depth)
         key, priority = self._keys.of_url(url), source.priority
         if filtered:
-            priority = filtered.priority
+            is_lowered = priority != filtered.priority < 0  # it then goes behind doubtful links too
+            priority = filtered.priority * (2 * BEHIND if is_lowered else 1)
         elif self.needs_texts or link_filter.wanted_extensions:
             if priority == 0 and self._is_preferred(url, origin if host == source.host else "", text):
                 priority = 1
@@ -164,6 +166,14 @@ class Follower:
         return bool(prefer.search(text)) or any(
             found.end() > len(own_origin) for found in prefer.finditer(url)
         )
+
+    def prefers(self, url: str) -> bool:
+        return self._is_preferred(url, split(url)[0], "")
+
+    def hook_takes(self, page: Link, url: str) -> bool:
+        """For a URL that stands in the place of ``page``."""
+        answer = self._hook(NewLink(url, "", page.url, page.depth, page.tag)) if self._hook else url
+        return url == (answer.url if isinstance(answer, NewLink) else answer)
 
     def _ask_hook(self, source: _Source, link: NewLink) -> bool:
         assert self._hook

@@ -102,7 +102,8 @@ class LinkCrawl:
 
     async def queue_seeds(self) -> None:
         try:
-            for step in (self.seeder.read_seeds, self.requeue.reconsider_skipped, *self.features.start):
+            earlier = self.requeue.reconsider_skipped, self.requeue.reconsider_unwritten
+            for step in (self.seeder.read_seeds, *earlier, *self.features.start):
                 await step()
         except JobError as error:
             self._job.supervisor.fail(error)
@@ -112,6 +113,17 @@ class LinkCrawl:
         if error := self._admission.refusal(flight.target.subject, may_have_place=is_old):
             self._settle(flight, Held(error))
         return not error
+
+    def wants(self, flight: InFlight) -> bool:
+        """Asked last, when nothing else stands between a link and its visit."""
+        try:
+            for hook in self.features.when_due:
+                if outcome := hook(flight):
+                    self._settle(flight, outcome)
+                    return False
+        except Requeued:
+            return False
+        return True
 
     def start(self, flight: InFlight) -> None:
         if not self._tasks:
@@ -161,7 +173,7 @@ class LinkCrawl:
             if outcome.error:
                 outcome.link.last_error = str(outcome.error)[:200]
                 job.gaps.add_failed_try(placed(outcome.error, link))
-            job.side_queues.retry(flight, outcome.link, is_last_try=outcome.is_last_try)
+            job.side_queues.retry(flight, outcome)
         elif isinstance(outcome, Held):
             self._hold(flight, link, outcome.error)
         elif not link.kind.is_optional or _may_hide_pages(outcome):
@@ -175,11 +187,14 @@ class LinkCrawl:
 
     def _hold(self, flight: InFlight, link: Link, error: FetchError) -> None:
         self._job.side_queues.keep(flight, link, Queue.HELD, error)
-        if error.reason is Reason.OVER_BUDGET:  # these are so many that only the held queue lists them
-            self._job.gaps.skip(error.reason, link.url)
+        # Those that are over a budget are so many that only the held queue lists them.
+        self._job.gaps.skip(
+            error.reason, link.url, "" if error.reason is Reason.OVER_BUDGET else error.detail
+        )
+        if error.reason is Reason.BARREN:
+            self._job.gaps.count_held(link.pattern, link.url, +1)
+        if error.reason in (Reason.OVER_BUDGET, Reason.BARREN):
             self.follower.refused(link, link.url)
-        else:
-            self._job.gaps.skip(error.reason, link.url, error.detail)
 
     async def conclude(self, reason: str) -> None:
         job = self._job

@@ -31,7 +31,8 @@ class PageLinks:
             link.url, link.depth, link.site_depth, link.referrer, link.seed, link.tag, link.root, flags
         )
         page.repeated_body = 0 if link.again else self._traps.repeated_body(visit.body_digest)
-        self._traps.watch(link)
+        if self._options.pages == "all":
+            self._traps.watch(link)
         options, followed = self._options, visit.followed
         if page.repeated_body and page.repeated_body == link.repeated_body:
             self._follower.pass_over(page, document, _SAME_BODY)

@@ -5,6 +5,8 @@ One that the job has kept is let out of the failed queue by a row in RETRIES, wh
 neither is ever queued twice.
 """
 
+from __future__ import annotations
+
 import asyncio
 import logging
 from collections.abc import Callable
@@ -22,7 +24,16 @@ from larbinpack.job.job import Job
 from larbinpack.job.link import GUESS, Link
 from larbinpack.job.side_queues import Kept
 from larbinpack.job.timing import now
-from larbinpack.stores.tables import DENIED, MUST_RECONSIDER, RETRIES, SKIPPED_LINKS, Record, Selection
+from larbinpack.stores.tables import (
+    DENIED,
+    HISTORY,
+    MUST_RECONSIDER,
+    MUST_WRITE_MORE,
+    RETRIES,
+    SKIPPED_LINKS,
+    Record,
+    Selection,
+)
 from larbinpack.urls.key import hash128
 
 logger = logging.getLogger("larbinpack")
@@ -66,6 +77,8 @@ class Requeue:
     def _released(self, link: Link, kept: Kept) -> None:
         if kept.queue is Queue.HELD:
             self._job.gaps.withdraw(kept.reason)
+            if kept.reason == Reason.BARREN:
+                self._job.gaps.count_held(link.pattern, link.url, -1)
             if kept.reason != Reason.OVER_BUDGET:
                 self._job.tables.delete(SKIPPED_LINKS, self._job.keys.canonicalize(link.url))
         else:
@@ -85,6 +98,21 @@ class Requeue:
                         tables.delete(SKIPPED_LINKS, key)
                 await asyncio.sleep(0)
             tables.put_value(MUST_RECONSIDER, False)
+            self._job.supervisor.engine.wake()
+
+    async def reconsider_unwritten(self) -> None:
+        """Fetch again the pages that were left out of the output, and that are now asked for."""
+        tables, wants_all = self._job.tables, self._job.options.pages == "all"
+        if await tables.get_value(MUST_WRITE_MORE):
+            rows = tables.store.rows(HISTORY)
+            while some := await tables.call(lambda: list(islice(rows, SLICE))):
+                for _, row in some:
+                    if (is_marked := row.get("reason") == Reason.NOINDEX) or (wants_all and "is_copy" in row):
+                        link = Link.from_record(row["link"].encode())
+                        if wants_all or (is_marked and self._follower.prefers(link.url)):
+                            self.take_line(retry_line(row))
+                await asyncio.sleep(0)
+            tables.put_value(MUST_WRITE_MORE, False)
             self._job.supervisor.engine.wake()
 
     async def watch_for_denials(self) -> None:

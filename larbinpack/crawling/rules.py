@@ -4,6 +4,8 @@ Each run stores its rules. Once they have ever changed, links are judged again a
 allows more, the links that were skipped are.
 """
 
+from __future__ import annotations
+
 import logging
 import math
 from typing import Any
@@ -15,6 +17,7 @@ from larbinpack.stores.tables import (
     CHANGED_RULES,
     LISTS_SKIPPED,
     MUST_RECONSIDER,
+    MUST_WRITE_MORE,
     READING,
     RULES,
     WIDENED_RULES,
@@ -23,13 +26,14 @@ from larbinpack.stores.tables import (
 logger = logging.getLogger("larbinpack")
 
 _NUMBERS = ("max_pages", "max_host_pages", "depth_in_site", "max_repeats")
-_PLAIN_RULES = (*_NUMBERS, "scope", "specific", "images", "any_type", "nofollow")
+_PLAIN_RULES = (*_NUMBERS, "scope", "specific", "images", "any_type", "nofollow", "pages")
 _SCOPES = ["seeds", "site", "domain", "web"]
 _BUDGETS = ("LARBIN_MAX_PAGES", "LARBIN_MAX_HOST_PAGES")  # what they hold back stays in the job
 _LIMITS = ("LARBIN_DEPTH_IN_SITE", "LARBIN_MAX_REPEATS", "DEPTH_LIMIT", "URLLENGTH_LIMIT")
 _REFUSING = ("LARBIN_ALLOW", "LARBIN_DENY")
 _REFUSING_LISTS = ("LARBIN_FORBIDDEN_EXTENSIONS", "LARBIN_IGNORED_PARAMS")
 
+_OF_WRITING = {"LARBIN_PAGES", "LARBIN_PREFER"}
 # What these keep out is not listed among the skipped links, so it cannot be taken up from there.
 _UNLISTED = {"LARBIN_SCOPE", "LARBIN_IGNORED_PARAMS", "LARBIN_IMAGES", "LARBIN_ASSETS"}
 
@@ -40,6 +44,7 @@ def rules_of(options: Options) -> dict[str, Any]:
         **{f"LARBIN_{name.upper()}": getattr(options, name) for name in _PLAIN_RULES},
         "LARBIN_ALLOW": options.allow and options.allow.pattern,
         "LARBIN_DENY": options.deny and options.deny.pattern,
+        "LARBIN_PREFER": options.prefer and options.prefer.pattern,
         "LARBIN_ALLOW_ACTIONS": options.allow_actions and options.allow_actions.pattern,
         "LARBIN_FORBIDDEN_EXTENSIONS": list(options.forbidden_extensions),
         "LARBIN_IGNORED_PARAMS": list(options.ignored_params),
@@ -74,7 +79,9 @@ class RuleChanges:
         wider = {
             name for name in changes.keys() & rules.keys() if _is_wider(name, earlier[name], rules[name])
         }
-        if wider:
+        if wider & _OF_WRITING:
+            tables.put_value(MUST_WRITE_MORE, True)
+        if wider := wider - _OF_WRITING:
             tables.put_value(MUST_RECONSIDER, True)
         has_list = store.value(LISTS_SKIPPED) if earlier else True
         tables.put_value(LISTS_SKIPPED, bool(has_list and job.history.is_kept))
@@ -107,8 +114,8 @@ def _is_wider(name: str, old: Any, new: Any) -> bool:
     """Whether a page that was read under the old value may have links that count under the new."""
     if name == "LARBIN_SCOPE":
         return _SCOPES.index(new) > _SCOPES.index(old)
-    if name == "LARBIN_NOFOLLOW":
-        return bool(new == "ignore")
+    if name in ("LARBIN_NOFOLLOW", "LARBIN_PAGES"):
+        return new in ("ignore", "all")
     if name in _LIMITS:
         return bool((new or math.inf) > (old or math.inf))
     if name in _REFUSING:  # a pattern that was only extended is no wider

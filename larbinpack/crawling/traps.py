@@ -17,6 +17,7 @@ RECENT_BODIES = 50_000
 MOST_PATTERNS = 10_000
 PAGES_BEFORE_WARNING = 200
 NESTED, CHAINED = 4, 30  # depths
+_NUMBER = re.compile(r"\d+")
 
 
 class Traps:
@@ -42,10 +43,9 @@ class Traps:
             if self._pages[pattern] >= PAGES_BEFORE_WARNING and page.host not in self._warned:
                 self._warned.add(page.host)
                 logger.warning(
-                    "The URLs of %s keep multiplying, such as %s. To stop that, deny this pattern: %s",
+                    "The URLs of %s keep multiplying, such as %s. Without pages=all that ends by itself",
                     page.host,
                     page.url,
-                    pattern,
                 )
 
 
@@ -56,13 +56,9 @@ def _kind_of(page: Link) -> str | None:
     if origin != their_origin:
         return None
     if path == their_path:
-        return re.escape(origin + path + "?")
-    if page.depth >= CHAINED and (shape := _without_numbers(path)) == _without_numbers(their_path):
-        return re.escape(origin) + shape
+        return origin + path + "?"
+    if page.depth >= CHAINED and (shape := _NUMBER.sub("0", path)) == _NUMBER.sub("0", their_path):
+        return origin + shape
     if page.depth >= NESTED and path.startswith(their_path) and (folders := path.split("/"))[NESTED + 1 :]:
-        return re.escape(f"{origin}/{folders[1]}") + f"(/[^/]+){{{NESTED}}}"
+        return f"{origin}/{folders[1]}"
     return None
-
-
-def _without_numbers(path: str) -> str:
-    return r"\d+".join(map(re.escape, re.split(r"\d+", path)))

@@ -8,6 +8,7 @@ import frostwork
 Headers = dict[bytes, list[bytes]]  # names in Title-Case
 
 _AGENT_PREFIX = re.compile(r"\s*([\w-]+)\s*:")
+_CANONICAL_HEADER = re.compile(r'<([^<>]*)>[^,<]*?;\s*rel="?canonical\b', re.IGNORECASE)
 _DIRECTIVES_WITH_VALUES = ("max-", "unavailable_after")
 _REFERRER_POLICIES = {
     "no-referrer",
@@ -47,6 +48,12 @@ def robots_directives(headers: Headers, in_page: list[str], agents: frozenset[st
                 lines.append(part)
     words = {word for line in lines for word in re.findall(r"[^\s,;]+", re.sub(r":\s*", ":", line.lower()))}
     return words | {"noindex", "nofollow"} if "none" in words else words
+
+
+def canonical_href(headers: Headers, in_page: list[str]) -> str:
+    if links := headers.get(b"Link"):
+        in_page = in_page + _CANONICAL_HEADER.findall(b",".join(links).decode("latin-1"))
+    return next(filter(None, map(str.strip, in_page)), "")
 
 
 def referrer_policy(headers: Headers, in_page: list[str]) -> str | None:

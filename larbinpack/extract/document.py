@@ -16,8 +16,9 @@ from w3lib.encoding import http_content_type_encoding
 
 from larbinpack.extract import challenges, directives, markup, metadata, sparse
 from larbinpack.extract.directives import Headers, header
+from larbinpack.extract.gist import Gist, gist_of, has_views
 from larbinpack.extract.scripted import Scripted, scripted_links
-from larbinpack.urls.parse import Base, without_credentials
+from larbinpack.urls.parse import Base, host_of, split, without_credentials
 
 if TYPE_CHECKING:
     from larbinpack.extract.references import Reference
@@ -50,6 +51,7 @@ class Wanted:
     sketch: bool = False
     as_target: bool = False  # ids and is_not_found, for the audit
     scripted: bool = False
+    gist: str = "never"  # or "always", or "auto": if the page has copies, or may be one
 
     @property
     def needs_texts(self) -> bool:
@@ -81,6 +83,8 @@ class Document:
     is_shell: bool = False
     fields: dict[str, Any] = field(default_factory=dict)  # of Page, but for html
     select_matched: bool | None = None  # None unless ``select`` was tried
+    canonical: str | None = None  # if it is another URL on its host, and the gist may be wanted
+    gist: Gist | None = None
     sketch: Sketch | None = None
     ids: frozenset[str] = frozenset()
     is_not_found: bool = False
@@ -188,8 +192,11 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
     document.hrefs += found.alternates
     if document.texts is not None:
         document.texts += [""] * len(found.alternates)
+    canonical = directives.canonical_href(headers, found.canonicals)
+    if wanted.gist != "never":
+        _read_gist(document, url, canonical, body, wanted)
     if not metadata.FIELDS.isdisjoint(wanted.fields):
-        document.fields |= metadata.read(document.base, headers, body, encoding, document.cut)
+        document.fields |= metadata.read(document.base, headers, body, encoding, canonical, document.cut)
     if wanted.references:
         from larbinpack.extract import references
 
@@ -203,6 +210,14 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
     if wanted.needs_content or wanted.selectors or wanted.sketch:
         is_xhtml = "xhtml" in header(headers, b"Content-Type").lower()
         _read_tree(document, url, text_of(body, encoding), is_xhtml, wanted)
+
+
+def _read_gist(document: Document, url: str, canonical: str, body: bytes, wanted: Wanted) -> None:
+    if canonical and canonical != url and (named := document.base.resolve(canonical)) and named != url:
+        document.canonical = named if host_of(split(named)[0]) == host_of(split(url)[0]) else None
+    if wanted.gist == "always" or document.canonical or has_views(url, document.hrefs):
+        encoding, with_markup = document.encoding or "utf-8", "html" in wanted.fields
+        document.gist = gist_of(body, encoding, document.hrefs, with_markup=with_markup)
 
 
 def _read_sparse_page(document: Document, url: str, body: bytes, encoding: str) -> None:

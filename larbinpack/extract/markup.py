@@ -36,6 +36,7 @@ class Markup(NamedTuple):
     directives: list[str]  # of <meta name="robots">
     referrer_policies: list[str]
     refresh: tuple[float, str] | None
+    canonicals: list[str]
 
 
 def scan(url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bool, cut: Cut) -> Markup:
@@ -70,6 +71,7 @@ def scan(url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bo
         values["robots"],
         values["referrer"],
         refresh and (refresh.delay, refresh.url),
+        values["canonicals"],
     )
 
 
@@ -133,6 +135,7 @@ def _plan(agents: frozenset[str], texts: bool) -> frostwork.Page:
         "alternates": "link:is([rel~=next i], [hreflang][rel~=alternate i])"
         ":not([type*=rss], [type*=atom])::attr(href)",
         "no_referrer": "a:is([rel~=noreferrer i], [referrerpolicy=no-referrer i])::attr(href)",
+        "canonicals": "link[rel~=canonical i]::attr(href)",
         "titles": "title::text",
         "inner_titles": "svg title::text",
         "robots": f"meta:is({named})::attr(content)",

@@ -40,7 +40,6 @@ _META_NAMES = {
 }
 # JSON-LD about these is not about the page that carries it.
 _OTHER_THINGS = re.compile("Organization|WebSite|Person|Breadcrumb|ImageObject|Comment|Navigation")
-_CANONICAL_HEADER = re.compile(r'<([^<>]*)>[^,<]*?;\s*rel="?canonical\b', re.IGNORECASE)
 _WRAPPING = re.compile(
     r"\A(?:<!--|(?://|/\*)? ?<!\[CDATA\[ ?(?:\*/)?)|(?:-->|(?://|/\*)? ?\]\]> ?(?:\*/)?|;)\Z"
 )
@@ -49,7 +48,8 @@ _is_iso_date = re.compile(r"(?!000)\d{4}-\d\d-\d\d").match
 Node = dict[str, Any]
 
 
-def read(base: Base, headers: Headers, body: bytes, encoding: str, cut: Cut) -> dict[str, Any]:
+def read(base: Base, headers: Headers, body: bytes, encoding: str, named: str, cut: Cut) -> dict[str, Any]:
+    """``named`` is the href that it names as canonical, if any."""
     found = _plan().extract(body, encoding).to_dict()
     tags: dict[str, list[str]] = {}
     for tag in found["meta"]:
@@ -65,8 +65,7 @@ def read(base: Base, headers: Headers, body: bytes, encoding: str, cut: Cut) -> 
     def stated(key: str) -> list[str]:
         return [_text(node.get(key)) for node in own]
 
-    in_header = _CANONICAL_HEADER.findall(b",".join(headers.get(b"Link", ())).decode("latin-1"))
-    canonical = _first([*map(str.strip, found["canonical"]), *in_header, *meta["canonical"]])
+    canonical = _first([named, *meta["canonical"]])
     lang = _first([*map(tidy, found["lang"]), *meta["lang"], header(headers, b"Content-Language")])
     return {
         "description": _first([*meta["description"], *stated("description")]),
@@ -86,7 +85,6 @@ def _plan() -> frostwork.Page:
         frostwork.Page()
         .many("meta", "meta[content]", {name: f"::attr({name})" for name in attributes})
         .field_all("jsonld", 'script[type*="ld+json" i]::text')
-        .field_all("canonical", "link[rel~=canonical i]::attr(href)")
         .field_all("lang", r"html::attr(lang), html::attr(xml\:lang)")
         .field_all("published", "time[itemprop~=datePublished]::attr(datetime)")
         .field_all("modified", "time[itemprop~=dateModified]::attr(datetime)")

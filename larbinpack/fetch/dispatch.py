@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import suppress
+from typing import Protocol
 
 from larbinpack.errors import FetchError, Reason
 from larbinpack.fetch.politeness import Politeness
@@ -27,6 +28,15 @@ STEPS_PER_CALL = 200
 HANDSHAKE_CPU = 0.002
 
 
+class Gate(Protocol):
+    """What decides on links. Where it says no, it has ended the flight or put its entry back."""
+
+    def admits(self, flight: InFlight) -> bool:
+        """Whether today's rules do. Asked before its host is contacted."""
+
+    def wants(self, flight: InFlight) -> bool: ...
+
+
 class Dispatcher:
     def __init__(self, job: Job, project: Downloader, politeness: Politeness, robots: Robots) -> None:
         self._project, self._politeness, self._robots = project, politeness, robots
@@ -37,11 +47,8 @@ class Dispatcher:
         self._alarm: asyncio.TimerHandle | None = None
         self._alarm_at = 0.0
 
-    def next_flight(self, admits: Callable[[InFlight], bool] | None) -> InFlight | None:
-        """A flight whose host is due. On None, the engine is woken when there is one.
-
-        ``admits`` applies today's rules to a link, and ends the flight of one that they hold back.
-        """
+    def next_flight(self, gate: Gate | None) -> InFlight | None:
+        """A flight whose host is due. On None, the engine is woken when there is one."""
         frontier, connectivity, at = self._queue.frontier, self._politeness.connectivity, now()
         for _ in range(STEPS_PER_CALL):
             if self._downloads >= self._most_downloads:
@@ -61,13 +68,18 @@ class Dispatcher:
             flight = InFlight(frontier, host_queue, entry, target)
             if entry.queue in (Queue.FAILED, Queue.HELD):
                 self._release_kept(flight, at)
-            elif (not admits or not target.is_link or admits(flight)) and self._is_ready(flight, at):
+            elif self._may_go(flight, gate if target.is_link else None, at):
                 self._politeness.expect(flight)
                 self._downloads += 1
                 self._supervisor.counts["scheduler/dequeued"] += 1
                 return flight
         self._supervisor.engine.wake()
         return None
+
+    def _may_go(self, flight: InFlight, gate: Gate | None, at: float) -> bool:
+        if not gate:
+            return self._is_ready(flight, at)
+        return gate.admits(flight) and self._is_ready(flight, at) and gate.wants(flight)
 
     def downloaded(self, flight: InFlight) -> None:
         if flight.is_downloading:

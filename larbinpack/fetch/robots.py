@@ -139,6 +139,8 @@ class Robots:
         self._politeness.obey_crawl_delay(target.slot, rules.delay)
         if self._scrapy.has_our_scheduler:
             row = StoredRobots(rules=rules.patterns, delay=rules.delay, sitemaps=rules.sitemaps)
+            if rules.clean_params:
+                row["clean_params"] = rules.clean_params
             self._tables.put(ROBOTS, key, row | StoredRobots(expires=file.expires, reach=file.reach))
 
     async def _download(self, origin: str, on_behalf_of: Target) -> RobotsFile:
@@ -211,6 +213,7 @@ class Robots:
 
 def stored_file(row: StoredRobots) -> RobotsFile:
     rules = Rules([(pattern, allowed) for pattern, allowed in row["rules"]], row["delay"], row["sitemaps"])
+    rules.clean_params = row.get("clean_params", [])
     return RobotsFile(rules, row["expires"], Reach(row.get("reach", Reach.PUBLIC)))
 
 
@@ -219,7 +222,7 @@ def _key(origin: str, target: Target) -> str:
 
 
 def _size_of(rules: Rules) -> int:
-    texts = [*(pattern for pattern, _ in rules.patterns), *rules.sitemaps]
+    texts = [*(pattern for pattern, _ in rules.patterns), *rules.sitemaps, *map("".join, rules.clean_params)]
     return (
         _BYTES_PER_ORIGIN + _BYTES_PER_RULE * len(texts) + 2 * sum(map(len, texts))
     )  # Rules keeps a part of each again

@@ -1,4 +1,4 @@
-"""robots.txt as RFC 9309 reads it, with Crawl-delay and Sitemap lines."""
+"""robots.txt as RFC 9309 reads it, with Crawl-delay, Sitemap and Clean-param lines."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ MAX_CRAWL_DELAY = 365 * 24 * 3600.0
 
 _LINE = re.compile(
     rb"[ \t]*(?:(?P<agent>user[ _-]?agent)|(?P<allow>allow)|(?P<disallow>dis?s?all?[oa]w)"
-    rb"|(?P<delay>crawl[ _-]?delay)|(?P<sitemap>site-?map))(?:[ \t]*:|[ \t]+)",
+    rb"|(?P<delay>crawl[ _-]?delay)|(?P<sitemap>site-?map)|(?P<clean>clean-param))(?:[ \t]*:|[ \t]+)",
     re.IGNORECASE,
 )
 _TO_NORMALIZE = re.compile(rb"%[0-9a-fA-F]{2}|[^!-~]|[\"<>`{}|\\^$']")
@@ -56,6 +56,7 @@ class Rules:
     patterns: list[tuple[str, bool]] = field(default_factory=list)  # with "is allowed", strongest first
     delay: float = 0.0
     sitemaps: list[str] = field(default_factory=list)
+    clean_params: list[tuple[str, str]] = field(default_factory=list)  # names joined by &, and a pattern
     _heads: tuple[str, ...] = field(init=False, repr=False, compare=False)
     _marks: list[str] = field(init=False, repr=False, compare=False)  # each pattern's longest plain part
 
@@ -63,6 +64,11 @@ class Rules:
         forbidding = (pattern for pattern, allowed in self.patterns if not allowed)
         self._heads = tuple({pattern.partition("*")[0].removesuffix("$") for pattern in forbidding})
         self._marks = [max(pattern.removesuffix("$").split("*"), key=len) for pattern, _ in self.patterns]
+
+    def clean_params_of(self, path: str) -> set[str]:
+        """The parameters that are said not to change the pages on a path."""
+        lines = (names for names, pattern in self.clean_params if _matches(pattern, path))
+        return {name for names in lines for name in names.split("&")}
 
     def forbidding(self, path: str) -> str | None:
         """The Disallow pattern that decides against a path with its query, if any."""
@@ -79,11 +85,15 @@ def parse(body: bytes, tokens: frozenset[str]) -> Rules:
     """The rules of the groups that name one of ``tokens``, or else of those for ``*``."""
     ours, everyone = _Group(), _Group()
     sitemaps: list[str] = []
+    clean_params: dict[tuple[str, str], None] = {}
     current: set[_Group] = set()
     naming_agents = named = False
     for kind, value in _lines(body):
         if kind == "sitemap":
             sitemaps.append(value.decode(errors="replace"))
+        elif kind == "clean":  # like Sitemap, it belongs to no group
+            names, pattern, *_ = *value.decode(errors="replace").split(), "/", "/"
+            clean_params[names, pattern] = None
         elif kind == "start":
             current = set()
         elif kind == "agent":
@@ -102,7 +112,7 @@ def parse(body: bytes, tokens: frozenset[str]) -> Rules:
                 group.read(kind, value)
     group = ours if named else everyone
     strongest_first = sorted(group.patterns, key=lambda rule: (len(rule[0]), rule[1], rule[0]), reverse=True)
-    return Rules(strongest_first, group.delay, list(dict.fromkeys(sitemaps)))
+    return Rules(strongest_first, group.delay, list(dict.fromkeys(sitemaps)), list(clean_params))
 
 
 class _Group:

@@ -46,6 +46,10 @@ class Duplicates:
         shard = None if is_global and self._tables.store.has_workers else self._queue.shard_for(host)
         return digest if is_global else variant(digest, site_of(host)), shard.content if shard else None
 
+    def is_known(self, host: str, digest: int) -> bool:
+        key, table = self._place(host, digest)
+        return key in self._pending or (table is not None and key in table)
+
     def remember(self, host: str, digest: int) -> None:
         key, table = self._place(host, digest)
         if table is not None and self._options.dedup != "classic":

@@ -21,6 +21,7 @@ from larbinpack.stores.migration import status_in
 from larbinpack.stores.tables import SKIPPED_LINKS, STATUS, Record, Tally
 
 EXAMPLES = 3
+MOST_PATTERNS = 400
 # Each reason for skipping, with the way to undo it.
 SKIPPED = {
     Reason.OUT_OF_SCOPE: "choose a wider scope",
@@ -31,6 +32,8 @@ SKIPPED = {
     Reason.OVER_BUDGET: "raise max_pages or LARBIN_MAX_HOST_PAGES",
     Reason.FORBIDDEN_ROBOTS: "ask the site's owner",
     Reason.NOFOLLOW: "add nofollow=ignore",
+    Reason.NOINDEX: "add pages=all",
+    Reason.BARREN: "add pages=all",
     Reason.ACTS: "add allow_actions=PATTERN for those that are safe",
 }
 FAILURES = frozenset(Reason) - SKIPPED.keys() - {Reason.DUPLICATE, Reason.URL_DUP}
@@ -59,7 +62,10 @@ def added_up(tallies: Iterable[Tally]) -> Tally:
     """A job's totals. A failure that was queued again no longer counts."""
     counts = {name: Counter[str]() for name in ("failures", "retried", "left", "skipped")}
     examples: dict[str, list[str]] = {}
+    held: dict[str, tuple[int, str]] = {}
     for tally in tallies:
+        for pattern, (count, url) in tally["held"].items():
+            held[pattern] = held.get(pattern, (0, ""))[0] + count, url
         for name, total in counts.items():
             total.update(tally[name])  # type: ignore[literal-required]
         examples |= tally["examples"]
@@ -69,7 +75,12 @@ def added_up(tallies: Iterable[Tally]) -> Tally:
         left=dict(+counts["left"]),
         skipped=dict(+counts["skipped"]),
         examples=examples,
+        held=_largest({pattern: row for pattern, row in held.items() if row[0] > 0}, MOST_PATTERNS),
     )
+
+
+def _largest(held: dict[str, tuple[int, str]], most: int) -> dict[str, tuple[int, str]]:
+    return dict(sorted(held.items(), key=lambda pair: -abs(pair[1][0]))[:most])
 
 
 class Gaps:
@@ -84,7 +95,7 @@ class Gaps:
         self._tables, self._canonicalize, self._counts = tables, canonicalize, counts
         self._lists_skipped = lists_skipped
         self.token: str = getattr(tables.store, "token", None) or secrets.token_hex(8)  # this run's
-        self.tally = Tally(failures={}, retried={}, left={}, skipped={}, examples={})
+        self.tally = Tally(failures={}, retried={}, left={}, skipped={}, examples={}, held={})
         self.other_figures: Callable[[], Mapping[str, Any]] = dict  # to be stored with it
         self.on_failure: list[Callable[[FetchError], None]] = []  # of a URL that was queued
         self.on_failed_try: list[Callable[[FetchError], None]] = []  # that will be repeated
@@ -109,6 +120,13 @@ class Gaps:
             self._tables.put(
                 SKIPPED_LINKS, self._canonicalize(url), row | Record(link=link.decode()) if link else row
             )
+
+    def count_held(self, pattern: str, url: str, by: int) -> None:
+        """Besides ``skip`` or ``withdraw``, for a link that is held back for its pattern."""
+        if len(self.tally["held"]) >= MOST_PATTERNS:
+            self.tally["held"] = _largest(self.tally["held"], MOST_PATTERNS // 4)
+        count, example = self.tally["held"].get(pattern, (0, url))
+        self.tally["held"][pattern] = count + by, url if by > 0 else example
 
     def withdraw(self, reason: str, *, is_left: bool = False) -> None:
         """A URL that was counted is in the queue again."""

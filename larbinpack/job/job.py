@@ -64,6 +64,7 @@ class Job:
         self.on_begin: list[Callable[[], None]] = []
         self.on_answer: list[Callable[[Request, Target, Fetched], None]] = []
         self.on_asset: list[Callable[[Fetched, Link], Awaitable[None]]] = []
+        self.on_left_out: list[Callable[[Fetched, Link], Awaitable[None]]] = []  # a page that adds nothing
         self.on_unwritten_page: list[Callable[[Fetched, Link | None], None]] = []  # an archive still needs it
         self.on_last_flush: list[Callable[[], Awaitable[None]]] = []  # may still add to the gaps
         self.on_end: list[Callable[[], Awaitable[None]]] = []  # once it is committed and summed up

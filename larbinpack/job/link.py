@@ -17,6 +17,9 @@ SEED = 2  # the user named it, or a redirect from what the user named
 GUESS = 4  # the user named only the host
 FORCED = 32  # the user has asked for it again
 NO_REFERRER, REFERRER_WITHIN_ORIGIN, ORIGIN_AS_REFERRER = 128, 256, 512  # the page's referrer policy
+WANTED = 2048  # it is fetched whatever its pattern has given
+COUNTED = 4096  # among the links of its pattern
+SHORTENED = 8192  # it stands for a URL with further parameters
 INHERITED = PRIVATE | NO_REFERRER | REFERRER_WITHIN_ORIGIN | ORIGIN_AS_REFERRER  # from a page by its links
 
 
@@ -45,6 +48,8 @@ class Link:
     nesting: int = 0  # the sitemap indexes above it
     repeated_body: int = 0  # a digest of its referrer's body, if another URL had that too
     last_error: str = ""  # of the tries that have failed
+    pattern: str = ""  # for which it is held back
+    copy: list[str] = field(default_factory=list)  # it was fetched: its canonical URL, and its own digests
     again: bool = False  # its URL was accepted before: follow it, but write nothing
 
     @property
@@ -79,6 +84,8 @@ class Link:
             self.nesting,
             self.repeated_body,
             self.last_error,
+            self.pattern,
+            self.copy,
         )
         line = orjson.dumps(head + rare, tuple) if any(rare) else orjson.dumps(head)
         return b"%b%b\n%b" % (AGAIN if self.again else b"", line, self.url.encode())

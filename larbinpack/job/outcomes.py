@@ -10,7 +10,7 @@ from larbinpack.stores.tables import Record
 class Done(NamedTuple):
     record: Record
     is_page: bool = False  # as opposed to a sitemap or a check
-    error: FetchError | None = None  # it is a duplicate
+    error: FetchError | None = None  # why it is not written
 
 
 class Moved(NamedTuple):
@@ -24,6 +24,7 @@ class Later(NamedTuple):
     link: Link
     error: FetchError | None = None  # of this try
     is_last_try: bool = False  # it waits until all else is done
+    priority: int | None = None  # if it is not to keep its own
 
 
 class Failed(NamedTuple):

@@ -7,13 +7,14 @@ The dispatcher moves its entries back to their host when ``kept_until`` has pass
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from larbinpack.errors import FetchError, Reason
 from larbinpack.frontier.shard import Queue, home_of, side_queue
 from larbinpack.job.in_flight import InFlight
 from larbinpack.job.link import Link
+from larbinpack.job.outcomes import Later
 from larbinpack.job.queue import JobQueue
 from larbinpack.job.tables import Tables
 from larbinpack.job.timing import now
@@ -43,6 +44,11 @@ def kept_for(host_queue: str) -> Kept | None:
     return None
 
 
+def kept_queue(flight: InFlight, link: Link, queue: Queue, error: FetchError) -> str:
+    purpose = f"{queue.name.lower()} {flight.entry.rank} {link.rounds} {error.reason} {error.status or 0}"
+    return side_queue(link.host, purpose)
+
+
 def selects(selection: Selection, reason: str, status: int | None) -> bool:
     reasons, statuses = selection["reasons"], selection["statuses"]
     return (not reasons or reason in reasons) and (not statuses or status in statuses)
@@ -57,9 +63,12 @@ class SideQueues:
         self._is_ending = options.keep_open
         self._revived: dict[str, int] = {}  # by host queue: the id below which its entries may leave
 
-    def retry(self, flight: InFlight, link: Link, *, is_last_try: bool) -> None:
+    def retry(self, flight: InFlight, later: Later) -> None:
         """A link that has failed goes behind its host's others."""
-        if is_last_try and not self._is_ending:
+        link = later.link
+        if later.priority is not None:
+            self._add(flight, link, link.host, None, later.priority)
+        elif later.is_last_try and not self._is_ending:
             self.has_last_tries = True
             self._add(flight, link, side_queue(link.host, LAST_TRY), Queue.FAILED, 0)
         else:
@@ -69,19 +78,14 @@ class SideQueues:
     def keep(self, flight: InFlight, link: Link, queue: Queue, error: FetchError) -> bool:
         """Keep a link for the job's next run, if there can be one. They go first in, first out."""
         if is_kept := self._tables.store.durable or self._can_let_out(queue, error):
-            purpose = (
-                f"{queue.name.lower()} {flight.entry.rank} {link.rounds} {error.reason} {error.status or 0}"
-            )
-            self._add(flight, link, side_queue(link.host, purpose), queue, -flight.entry.rank)
+            self._add(flight, link, kept_queue(flight, link, queue, error), queue, -flight.entry.rank)
         return is_kept
 
     def _can_let_out(self, queue: Queue, error: FetchError) -> bool:
-        """Whether this very run may have use for it: it goes on for ever, or a denial may be lifted."""
-        return (
-            self._keeps_trying
-            if queue is Queue.FAILED
-            else self._is_steered and error.reason is Reason.FILTERED
-        )
+        """Whether this very run may have use for it: it goes on for ever, or the hold may be lifted."""
+        if queue is Queue.FAILED:
+            return self._keeps_trying
+        return error.reason is Reason.BARREN or (self._is_steered and error.reason is Reason.FILTERED)
 
     def _add(self, flight: InFlight, link: Link, host_queue: str, kept: Queue | None, priority: int) -> None:
         # The first guess at a name is in the shard of the last: they have one registered domain.
@@ -119,8 +123,10 @@ class SideQueues:
     async def _revive(self, is_wanted: Callable[[str], bool]) -> None:
         store = self._tables.store
         stored = await self._tables.call(lambda: [name for name, _ in store.host_queues() if is_wanted(name)])
-        frontier = self._queue.frontier
-        for name in {*stored, *filter(is_wanted, frontier.host_queues)}:
+        self.let_out_queues({*stored, *filter(is_wanted, self._queue.frontier.host_queues)})
+
+    def let_out_queues(self, names: Iterable[str]) -> None:
+        for name in names:
             if shard := self._queue.shard_for(home_of(name)):
                 self._revived[name] = shard.next_id
-                frontier.revive(shard, name)
+                self._queue.frontier.revive(shard, name)

@@ -12,6 +12,7 @@ from larbinpack.summary import Summary
 
 INCOMPLETE = 3  # the exit code
 HOSTS_NAMED = 10
+PATTERNS_NAMED = 5
 KEPT = (Queue.FAILED.name.lower(), Queue.HELD.name.lower())
 SESSION_ENDED = "session_ended"
 # Why a crawl may close against its user's will. Any other reason is a limit, or a CloseSpider of theirs.
@@ -27,6 +28,7 @@ _NOTES = {
     Reason.PARTIAL: "{} could be read only in part",
     Reason.NOFOLLOW: "{} stood on pages that say nofollow",
     Reason.ACTS: "{} would act in your name",
+    Reason.NOINDEX: "{} said noindex",
 }
 
 
@@ -66,7 +68,8 @@ def summary_of(store: Store, totals: Tally, reason: str, *, pages: int, was_fini
         )
     set_aside = _hosts_set_aside(store) if queued and reason == "finished" else []
     is_complete = reason == "finished" and not left
-    return Summary(is_complete, headline, pages, left, failed, skipped, set_aside, notes_on(totals))
+    held = dict(islice(totals["held"].items(), PATTERNS_NAMED))
+    return Summary(is_complete, headline, pages, left, failed, skipped, set_aside, notes_on(totals), held)
 
 
 def by_kind(totals: Tally, queued: int) -> tuple[dict[str, int], dict[str, int], dict[str, int]]:
@@ -88,9 +91,13 @@ def notes_on(totals: Tally) -> list[str]:
     counts, notes = totals["failures"] | totals["skipped"], []
     for reason, words in _NOTES.items():
         if count := counts.get(reason):
-            undo = f" To follow them, {SKIPPED[reason]}." if reason in SKIPPED else ""
+            undo = f" To have them, {SKIPPED[reason]}." if reason in SKIPPED else ""
             examples = " ".join(totals["examples"].get(reason, ()))
             notes.append(f"{words.format(_urls(count))}, such as {examples} ({reason}).{undo}")
+    if count := counts.get(Reason.BARREN):
+        notes.append(f"{_urls(count)} seemed to add nothing. To have them, add pages=all or prefer=PATTERN.")
+        for pattern, (count, url) in islice(totals["held"].items(), PATTERNS_NAMED):
+            notes.append(f"Held back {count:,} of {pattern}, such as {url}")
     return notes
 
 

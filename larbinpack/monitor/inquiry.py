@@ -127,7 +127,9 @@ class Inquiry:
     ) -> list[str]:
         if denial := self._denial(url):
             return [f"held: {denial}"]
-        if (kept := kept_for(host_queue)) and kept.queue is Queue.HELD:
+        if (kept := kept_for(host_queue)) and kept.reason == Reason.BARREN and (lines := self._skipped(url)):
+            return lines
+        if kept and kept.queue is Queue.HELD:
             why = self._budgets() if kept.reason == Reason.OVER_BUDGET else MEANINGS.get(kept.reason, "")
             return [f"held: {kept.reason}: {why}", "the job keeps it, for a run that allows it"]
         if kept:

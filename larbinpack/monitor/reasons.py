@@ -31,6 +31,8 @@ MEANINGS = {
     Reason.NEEDS_LOGIN: "it asks for a login",
     Reason.PARTIAL: "it could be read only in part",
     Reason.NOFOLLOW: "its page says nofollow",
+    Reason.NOINDEX: "fetched, but it says noindex",
+    Reason.BARREN: "its pattern gives nothing new",
     Reason.ACTS: "it would act in your name",
     Reason.OUT_OF_SCOPE: "outside the scope",
     Reason.TOO_DEEP: "beyond the depth limit",

@@ -67,6 +67,10 @@ class Output:
     async def write_duplicate(self, page: Capture) -> None:
         """A page was dropped for its content."""
 
+    async def write_left_out(self, page: Capture) -> None:
+        """A page gives no item, as it is noindex or a copy. An archive keeps it as it does an asset."""
+        await self.write_asset(page)
+
     async def write_asset(self, asset: Capture) -> None:
         """Something that a page needs in order to be shown has come. It gives no item."""
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from larbinpack.errors import Reason
+from larbinpack.errors import UNWRITTEN, Reason
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.chains import Chains
 from larbinpack.job.history import is_written
@@ -58,7 +58,7 @@ def seed_rows(chains: Chains) -> Iterator[Sequence[Any]]:
                 None,
                 None,
             )
-        elif record.get("reason") not in (None, Reason.DUPLICATE):
+        elif record.get("reason") not in (None, *UNWRITTEN):
             yield *given, url, 0, "failed", f"{record['reason']}: {record['detail']}", None, None
         else:
             # The row that reached a site first has its pages. Other rows that lead there point to them.

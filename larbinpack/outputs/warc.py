@@ -34,6 +34,7 @@ except ImportError:
 UNFINISHED = ".open"
 PROVENANCE = "Larbin-Link"  # an extension field: how the crawl came to the page, as JSON
 ROLE = "Larbin-Role"  # another: why a response that is no page was kept
+LEFT_OUT = "left out"  # the role of a page that only pages=all would write
 COMPRESSION = 4  # warcio's own gzip is fixed at 9, which is several times slower
 BLOCK = 1 << 16
 
@@ -74,6 +75,9 @@ class Warc(Output):
         fields = _fields(page) | {"WARC-Refers-To": record_id}
         record = self._writer.create_revisit_record(page.url, digest, url, date, response_head(page), fields)
         self._write(record, self._request_record(page, record))
+
+    async def write_left_out(self, page: Capture) -> None:
+        self._write_response(page, _digest(page), LEFT_OUT)
 
     async def write_asset(self, asset: Capture) -> None:
         self._write_response(asset, _digest(asset), "asset")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -37,7 +38,8 @@ class Outputs:
             crawler.signals.connect(self._opened, signals.spider_opened)
             crawler.signals.connect(self._stay_open, signals.spider_idle)
             crawler.signals.connect(self._closed, signals.spider_closed)
-        job.on_asset.append(self._asset_came)
+        job.on_asset.append(partial(self._write_apart, "write_asset"))
+        job.on_left_out.append(partial(self._write_apart, "write_left_out"))
         if set(names) - {OUTPUTS["failures"]}:
             crawler.signals.connect(self._scraped, signals.item_scraped)
             crawler.signals.connect(self._dropped, signals.item_dropped)
@@ -90,11 +92,11 @@ class Outputs:
                     for output in self._open:
                         await output.write_duplicate(capture)
 
-    async def _asset_came(self, fetched: Fetched, link: Link) -> None:
+    async def _write_apart(self, method: str, fetched: Fetched, link: Link) -> None:
         if not self._supervisor.failure and (capture := Capture.of(fetched, link)):
             with self._stopping_on_error():
                 for output in self._open:
-                    await output.write_asset(capture)
+                    await getattr(output, method)(capture)
 
     async def _flush(self) -> None:
         with self._stopping_on_error():

@@ -32,6 +32,7 @@ _STATUS_DEFAULTS: dict[str, Any] = {
     "retried": {},  # format 2
     "left": {},
     "examples": {},
+    "held": {},
     "failed_tries": {},
     "is_at_limit": False,  # format 3
 }
@@ -54,7 +55,8 @@ def rules_in(store: Store) -> dict[str, Any]:
     rules = store.value(RULES) or {}
     if store.version == 1 and ".js" in (forbidden := rules.get("LARBIN_FORBIDDEN_EXTENSIONS", ())):
         forbidden.remove(".js")
-    return ({"LARBIN_NOFOLLOW": "obey", "LARBIN_ALLOW_ACTIONS": None} | rules) if rules else {}
+    implied = {"LARBIN_NOFOLLOW": "obey", "LARBIN_ALLOW_ACTIONS": None, "LARBIN_PAGES": "all"}
+    return implied | rules if rules else {}
 
 
 def status_in(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class Record(TypedDict, total=False):
     digest: str  # of what duplicates share, if that is not the body,
     text: str  # and in format 1, of the text
     noindex: bool
+    is_copy: bool  # a duplicate that pages=all would write
     items: int  # how many a hook made of it
     is_shell: bool  # it needs JavaScript, and was written as it is
     etag: str
@@ -50,6 +51,7 @@ class Tally(TypedDict):
     left: dict[str, int]  # less those that were queued again
     skipped: dict[str, int]
     examples: dict[str, list[str]]
+    held: dict[str, tuple[int, str]]  # by pattern: how many links, and one of them
 
 
 class PrivatePage(TypedDict):
@@ -81,6 +83,7 @@ class StoredRobots(TypedDict, total=False):
     rules: list[tuple[str, bool]]
     delay: float
     sitemaps: list[str]
+    clean_params: list[tuple[str, str]]
     expires: float
     reach: int  # of the answer, which its sitemaps inherit
 
@@ -98,6 +101,7 @@ SKIPPED_LINKS = Table[Record]("skipped")  # and for links that a rule kept from 
 ANSWERED = Table[bool]("answered")  # the origins that have, at any time in this job
 TEST_PAGES = Table[PrivatePage]("test pages")  # by host
 INHERITED = Table[Record]("inherited")  # what an earlier job knew; it stands in for pages not reached
+PATTERNS = Table[Any]("patterns")  # by host: what its URLs have given
 ROBOTS = Table[StoredRobots]("robots")  # by origin
 SEED_ROWS = Table[SeedRow]("rows")  # by file and line
 SPENT_BUDGETS = Table[str]("stopped")  # by seed: the setting that ended its crawl
@@ -125,6 +129,7 @@ CHANGED_RULES = Value[list[str]]("changed rules")  # in any run
 WIDENED_RULES = Value[list[str]]("widened rules")
 LISTS_SKIPPED = Value[bool]("lists skipped")  # whether every run has filled SKIPPED_LINKS
 MUST_RECONSIDER = Value[bool]("reconsider")  # a rule has come to allow more than when links were skipped
+MUST_WRITE_MORE = Value[bool]("write more")  # the same for pages that were fetched and left out
 HAS_FINISHED = Value[bool]("finished")  # whether the last run ran out of work
 HAS_HISTORY = Value[bool]("history")
 IS_AUDIT = Value[bool]("audit")

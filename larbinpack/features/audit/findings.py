@@ -4,6 +4,8 @@ The pages' links are read from the store in turn. Each target is followed throug
 ended and judged there, and the counts for the summary grow as the findings are taken.
 """
 
+from __future__ import annotations
+
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from larbinpack.errors import Reason
+from larbinpack.errors import UNWRITTEN, Reason
 from larbinpack.features.audit.feature import mistake_in
 from larbinpack.job.chains import Chains, Ending
 from larbinpack.net.dns import SILENT
@@ -43,7 +45,7 @@ NOT_CHECKED = {
 ANSWERED = {
     None,
     Reason.BAD_TYPE,
-    Reason.DUPLICATE,
+    *UNWRITTEN,
     Reason.TOO_BIG,
     Reason.CODE_ERROR,
     Reason.NEEDS_JAVASCRIPT,

@@ -95,6 +95,10 @@ function showFigures(s) {
     label.title = `To have them fetched, ${s.undoing[name]}`;
     return [label, n];
   }));
+  const held = Object.entries(s.held).slice(0, 10);
+  liveTable("held", { Pattern: "long", Links: "number named", Example: "long" },
+    held.map(([pattern, [n, example]]) => [pattern, count(n), example]));
+  $("held").parentElement.hidden = !held.length;
   bars("tries", ranked(s.failed_tries));
   $("tries").parentElement.hidden = !sum(s.failed_tries);
   bars("tables", Object.entries(s.tables).map(([name, { keys, fill }]) =>

@@ -18,9 +18,8 @@ def test_a_chain_of_pages_with_one_body_ends(web):
 def test_a_host_whose_urls_multiply_gets_one_warning(web, caplog, monkeypatch):
     monkeypatch.setattr(traps, "PAGES_BEFORE_WARNING", 10)
     web.otherwise = lambda hit: page(hit.path, hit.path + "&a=1", hit.path + "&b=1")
-    Crawl(web.url("/shop?c=1"), max_pages=40)()
-    (warning,) = [message for message in caplog.messages if "keep multiplying" in message]
-    assert Crawl(web.url("/shop?c=1"), deny=warning.rpartition(" ")[2])().urls == [web.url("/shop?c=1")]
+    Crawl(web.url("/shop?c=1"), max_pages=40, pages="all")()
+    assert sum("keep multiplying" in message for message in caplog.messages) == 1
 
 
 @pytest.mark.parametrize(

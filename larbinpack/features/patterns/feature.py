@@ -1,0 +1,206 @@
+"""Judge each link as it comes due, and learn from its fetch.
+
+A doubtful link first goes behind its host's others. By the time that it comes again, its pattern's links have
+been counted, so samples can be spread over them. Those that are held back stay in the job, and are let out
+and judged anew as soon as a sample gives something.
+"""
+
+from dataclasses import replace
+from functools import lru_cache, partial
+
+from larbinpack.crawling.feature import Feature
+from larbinpack.crawling.follow import BEHIND, Follower
+from larbinpack.crawling.link_filter import Refusal
+from larbinpack.crawling.visit import Visit
+from larbinpack.errors import FetchError, Reason
+from larbinpack.features.patterns.address import Address
+from larbinpack.features.patterns.choice import Choice, Trial
+from larbinpack.features.patterns.copies import has_variant
+from larbinpack.features.patterns.evidence import Gain
+from larbinpack.features.patterns.novelty import novelty_of
+from larbinpack.features.patterns.prospect import Hold, Prospect
+from larbinpack.features.patterns.sites import Site, Sites
+from larbinpack.fetch.robots import Robots, RobotsFile
+from larbinpack.frontier.shard import Queue
+from larbinpack.job.in_flight import InFlight, Requeued
+from larbinpack.job.job import Job
+from larbinpack.job.link import COUNTED, FORCED, SEED, SHORTENED, WANTED, Link
+from larbinpack.job.outcomes import Done, Failed, Held, Later, Moved, Outcome
+from larbinpack.job.side_queues import kept_queue
+from larbinpack.job.timing import now
+from larbinpack.urls.parse import split
+
+_GIVE_NOTHING = (Reason.DUPLICATE, Reason.BAD_TYPE, Reason.NEEDS_LOGIN)
+_address_of = lru_cache(maxsize=256)(Address)  # for referrers
+
+
+class Patterns(Feature):
+    def __init__(self, job: Job, follower: Follower, robots: Robots) -> None:
+        self._job, self._follower, self._robots = job, follower, robots
+        self._sites, self._choice = Sites(job), Choice(job, follower)
+        self._prefer, self._obeys_robots = job.options.prefer, job.options.scrapy.obeys_robots
+        self._trials: dict[InFlight, Trial] = {}
+
+    def when_due(self, flight: InFlight) -> Outcome | None:
+        link: Link = flight.target.subject
+        if not link.kind.is_crawled or link.again or flight.refusal:
+            return None
+        site, address = self._sites.of(flight), Address(link.url)
+        prospect, most = _prospect(site, link, address), None
+        if link.copy:
+            _wait_unless(not site.under_way, site, flight)
+            self._sites.changed(site)
+            if copy := self._choice.settle_copy(site, prospect, link):
+                self._learn(site, prospect.learn(Gain.COPY, None))
+                return copy
+        elif not self._is_asked_for(flight, link):
+            if outcome := self._hold_back(site, prospect, flight):
+                self._sites.changed(site)
+                return outcome
+            most = prospect.most_at_once
+        self._trials[flight] = Trial(site, prospect)
+        site.under_way += 1
+        site.unproven += bool(most)
+        flight.when_ended(partial(self._ended, flight, bool(most)))
+        return None
+
+    def _is_asked_for(self, flight: InFlight, link: Link) -> bool:
+        is_begun = link.hops or link.tries or link.rounds
+        is_preferred = flight.entry.rank < 0 or (self._prefer and self._follower.prefers(link.url))
+        return bool(link.flags & (SEED | FORCED | WANTED) or is_begun or is_preferred)
+
+    def _hold_back(self, site: Site, prospect: Prospect, flight: InFlight) -> Outcome | None:
+        link, address = flight.target.subject, prospect.address
+        names = self._clean_params(flight, address) if address.pairs and site.evidence.can_shorten else []
+        if names and self._shorten(flight, address.without(names)):
+            why = f"robots.txt says Clean-param: {'&'.join(names)}"
+            return self._held(site, flight, address.pattern(()), why)
+        if not link.flags & COUNTED and prospect.is_doubtful:
+            prospect.count()
+            return Later(replace(link, flags=link.flags | COUNTED), priority=-flight.entry.rank - BEHIND)
+        hold, most = prospect.hold(), prospect.most_at_once
+        is_sample = hold and not link.pattern and hold.tally.passed >= hold.tally.gap * (1 + bool(hold.names))
+        is_held = hold and not is_sample and self._is_replaced(site, prospect, flight, hold)
+        _wait_unless(is_held or not most or site.unproven < most, site, flight)
+        if not link.flags & COUNTED:
+            prospect.count()
+        if hold and is_held:
+            hold.tally.held += not link.pattern or not hold.tally.held
+            hold.tally.passed += not link.pattern
+            return self._held(site, flight, hold.pattern, hold.why)
+        if hold and is_sample:
+            hold.tally.passed = hold.tally.fetched % 2  # so that samples do not fall into step with a list
+        link.pattern = ""
+        return None
+
+    def _clean_params(self, flight: InFlight, address: Address) -> list[str]:
+        file = self._robots.cached(address.origin, flight.target, now()) if self._obeys_robots else None
+        named = file.rules.clean_params_of(address.path) if isinstance(file, RobotsFile) else ()
+        return [name for name in address.names if name in named]
+
+    def _is_replaced(self, site: Site, prospect: Prospect, flight: InFlight, hold: Hold) -> bool:
+        """A URL with an idle parameter may be the only link to its page, so another must stand for it."""
+        if not hold.names:
+            return True
+        stem = prospect.address.without(hold.names)
+        if has_variant(site.memory, self._job.keys.canonicalize(stem), hold.names):
+            return True
+        return prospect.form.can_be_bare and site.evidence.can_shorten and self._shorten(flight, stem)
+
+    def _shorten(self, flight: InFlight, url: str) -> bool:
+        link = flight.target.subject
+        if isinstance(self._follower.filter.judge(*split(url), link.owner), Refusal):
+            return False
+        priority = -flight.entry.rank + BEHIND * bool(link.flags & COUNTED)
+        shorter = replace(link, url=url, flags=link.flags & ~COUNTED | SHORTENED, pattern="")
+        self._follower.offer(shorter, min(priority, 0))
+        return True
+
+    def _held(self, site: Site, flight: InFlight, pattern: str, why: str) -> Held:
+        link, error = flight.target.subject, FetchError(Reason.BARREN, f"{pattern}: {why}")
+        link.flags, link.pattern = link.flags | COUNTED, pattern
+        if (queue := kept_queue(flight, link, Queue.HELD, error)) not in site.evidence.held_queues:
+            site.evidence.held_queues.append(queue)
+        return Held(error)
+
+    def _ended(self, flight: InFlight, was_unproven: bool, is_acknowledged: bool) -> None:
+        trial = self._trials.pop(flight)
+        site = trial.site
+        if is_acknowledged and trial.is_original and trial.likeness:
+            trial.likeness.remember()
+        site.under_way -= 1
+        site.unproven -= was_unproven
+        if waiting := site.waiting:
+            site.waiting = None
+            waiting.frontier.release(waiting.host_queue)
+
+    async def before_fetch(self, visit: Visit) -> None:
+        if (trial := self._trials.get(visit.flight)) and self._choice.compares:
+            trial.is_looked_at = trial.prospect.needs_a_look()
+            is_sure = trial.is_looked_at or trial.site.evidence.copies
+            visit.wanted = replace(visit.wanted, gist="always") if is_sure else visit.wanted
+
+    async def before_write(self, visit: Visit) -> Outcome | None:
+        if not (trial := self._trials.get(visit.flight)):
+            return None
+        outcome = await self._choice.choose(visit, trial)
+        if likeness := trial.likeness:
+            trial.prospect.form.can_be_bare |= likeness.is_bare
+            digest = likeness.whole & 0xFFFFFFFF
+            self._learn(trial.site, trial.prospect.compare(likeness.agreed, likeness.differed, digest))
+        return outcome
+
+    async def finished(self, visit: Visit, outcome: Outcome) -> Outcome:
+        if not (trial := self._trials.get(visit.flight)):
+            return outcome
+        link, site, evidence = visit.link, trial.site, trial.site.evidence
+        if self._choice.note_first_page(visit, evidence, outcome) or evidence.copies:
+            self._sites.changed(site)
+        if link.flags & SHORTENED and isinstance(outcome, Failed) and evidence.can_shorten:
+            evidence.can_shorten = False
+            self._learn(site, is_refuted=True)
+        if gain := trial.gain or _gain_of(link, outcome):
+            trial.is_original = trial.gain is None and isinstance(outcome, Done)
+            novelty, gist = None, visit.document.gist if hasattr(visit, "document") else None
+            if gist and gain is Gain.CONTENT and trial.is_looked_at and trial.prospect.is_self_made:
+                novelty = novelty_of(gist, link.url, site.memory)
+            self._learn(site, trial.prospect.learn(gain, novelty))
+            first = replace(link, url=link.hops[0].url) if link.hops and gain is Gain.CONTENT else None
+            if first and first.host == link.host:
+                self._learn(site, _prospect(site, first, Address(first.url)).learn(gain, novelty))
+        return outcome
+
+    def _learn(self, site: Site, is_refuted: bool) -> None:
+        if site.evidence.has_doubt or is_refuted:
+            self._sites.changed(site)
+        if is_refuted:
+            self._job.side_queues.let_out_queues(site.evidence.held_queues)
+            self._job.committer.look_again()
+
+
+def _prospect(site: Site, link: Link, address: Address) -> Prospect:
+    referrer = _address_of(link.referrer) if link.referrer else None
+    is_near = referrer and referrer.origin == address.origin
+    return Prospect(site.evidence, link, address, referrer if is_near else None)
+
+
+def _wait_unless(may_go: object, site: Site, flight: InFlight) -> None:
+    """The host then waits until one of its visits has ended."""
+    if not may_go:
+        site.waiting = flight
+        flight.frontier.hold(flight.host_queue, flight.entry)
+        raise Requeued
+
+
+def _gain_of(link: Link, outcome: Outcome) -> Gain | None:
+    """None if the outcome says nothing of the URL's pattern, as when the host is in trouble."""
+    error = outcome.error
+    if isinstance(outcome, Done) and not error:
+        return Gain.CONTENT if outcome.is_page else None
+    if isinstance(outcome, Moved) or (error and error.reason in _GIVE_NOTHING):
+        return Gain.NOTHING
+    if isinstance(outcome, Failed) and outcome.error.reason is Reason.HTTP_ERROR and "?" in link.url:
+        return {401: Gain.MARKED, 403: Gain.MARKED, 400: Gain.NOTHING, 404: Gain.NOTHING}.get(
+            outcome.error.status or 0
+        )
+    return None
