@@ -67,8 +67,8 @@ def test_only_the_build_the_outputs_the_commands_and_features_that_say_so_import
 @pytest.mark.parametrize(
     ("arguments", "features"),
     [
-        ({}, ["sitemaps"]),
-        ({"audit": "a.csv", "header": "X-Token: a"}, ["assets", "audit", "login", "sitemaps"]),
+        ({}, ["patterns", "sitemaps"]),
+        ({"audit": "a.csv", "header": "X-Token: a"}, ["assets", "audit", "login", "patterns", "sitemaps"]),
     ],
 )
 def test_a_crawl_imports_only_the_features_that_are_on(project, web, arguments, features):

@@ -22,6 +22,8 @@ class Address:
         segments = self.path.split("/")[1:]
         self.form = "/*" * len(segments)  # all that is not a value: /*/*?do&id
         self.parts = [f"/{at}={each}" for at, each in enumerate(segments) if each and not each.isdigit()]
+        if "." in segments[-1]:
+            self.parts.append(".=" + segments[-1].rpartition(".")[2])
         self.pairs: list[str] = []
         self.names: list[str] = []
         if query:
@@ -56,6 +58,8 @@ class Address:
         """In words for a person: only these parts keep their values."""
         segments = enumerate(self.path.split("/")[1:])
         path = "".join(f"/{each}" if f"/{at}={each}" in parts or not each else "/*" for at, each in segments)
+        if path.endswith("*") and (suffix := self.path.rpartition(".")[2]) and f".={suffix}" in parts:
+            path += f".{suffix}"
         pairs = (pair if pair in parts else f"{_name_of(pair)}=*" for pair in sorted(self.pairs))
         return self.origin + path + ("?" if self.pairs else "") + "&".join(pairs)
 

@@ -80,28 +80,21 @@ class Choice:
         if self._job.duplicates.is_known(link.host, visit.page.digest or 0):
             trial.site.evidence.copies += 1
             return None
-        if not self._follow(visit, canonical):
+        owner = self._follower.filter.judge(*split(canonical), link.owner)
+        if isinstance(owner, Refusal) or not self._follower.hook_takes(link, canonical):
             return None
-        trial.site.evidence.copies += 1
-        await self._archive(visit)
-        return Later(replace(link, copy=[canonical, *likeness.digests]), priority=AFTER_LINKS)
-
-    def _follow(self, visit: Visit, url: str) -> bool:
-        link, follower = visit.link, self._follower
-        owner = follower.filter.judge(*split(url), link.owner)
-        if (
-            isinstance(owner, Refusal)
-            or self._job.options.scope == "seeds"
-            or not follower.hook_takes(link, url)
-        ):
-            return False
         flags = link.flags & INHERITED | WANTED
-        follower.offer(Link(url, link.depth, link.site_depth, link.url, *owner, flags), 1, urgent=False)
-        return True
+        named = Link(canonical, link.depth, link.site_depth, link.url, *owner, flags)
+        priority = 1 if self._follower.offer(named, 1, urgent=False) else AFTER_LINKS
+        trial.site.evidence.copies += 1
+        trial.prospect.form.waiting += 1
+        await self._archive(visit)
+        return Later(replace(link, copy=[canonical, *likeness.digests]), priority=priority)
 
     def settle_copy(self, site: Site, prospect: Prospect, link: Link) -> Done | None:
         """For a link that has waited for its canonical URL. None if it is a page of its own after all."""
         (canonical, *digests), link.copy, form = link.copy, [], prospect.form
+        form.waiting = max(0, form.waiting - 1)
         if not has_given(site.memory, original := self._canonicalize(canonical), digests):
             link.flags |= WANTED
             form.false_canonicals += 1

@@ -4,7 +4,9 @@ A page that was looked at leaves facts in its host's memory once it is acknowled
 what came from under each URL that is left when a parameter is taken away. Later pages are held against those.
 """
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 
 from larbinpack.extract.gist import Gist
 from larbinpack.features.patterns.address import Address
@@ -57,6 +59,6 @@ def has_given(memory: Memory, url: str, digests: list[str]) -> bool:
     return any(memory.has("gave", url, digest) for digest in digests)
 
 
-def has_variant(memory: Memory, stem: str, names: list[str]) -> bool:
+def has_variant(memory: Memory, stem: str, names: Sequence[str]) -> bool:
     """Whether a URL was fetched that is ``stem`` with some values for these parameters."""
     return memory.has("varied", stem, *sorted(names))

@@ -18,6 +18,7 @@ FEW_VALUES = 12  # a place in a form that has had no more is a choice, and not a
 ENOUGH = 9  # points of doubt
 POINTS_FOR_A_LEAD, MOST_POINTS = 30, 600
 AGREEMENTS = 3
+BUSH = 50
 
 
 class Gain(Enum):
@@ -25,7 +26,7 @@ class Gain(Enum):
 
     CONTENT = auto()
     LITTLE = auto()  # a page that the site made up, and that says nothing new
-    MARKED = auto()  # the site itself says that it is no content
+    MARKED = auto()  # the site itself says that it is no content: by noindex, a refusal or its type
     COPY = auto()  # of the page that it is a view of
     NOTHING = auto()  # an error, a redirect, or the same as some other page
 
@@ -73,10 +74,15 @@ class Tally:
         return self.run < min(8, self.content + self.leads)
 
     @property
+    def is_bush(self) -> bool:
+        """In a chain, few links are ever ahead of the fetches."""
+        return self.links - self.fetched >= BUSH
+
+    @property
     def gap(self) -> float:
         """Between samples. It grows with the links, so that samples spread over all of them."""
         is_sure = self.points >= 2 * self.run > 0
-        gap = self.links / max(1, math.log2(self.links + 1) - 3) if is_sure else math.sqrt(self.links) / 2
+        gap = self.links / max(5, math.log2(self.links + 1) - 3) if is_sure else math.sqrt(self.links) / 2
         return max(3, gap)
 
 
@@ -95,6 +101,7 @@ class Form(Tally):
     agreed: dict[str, int] = field(default_factory=dict)
     last_agreed: int = 0  # a digest of that page
     can_be_bare: bool = False  # one was the same as its URL without them
+    waiting: int = 0  # pages, for their canonical URLs
     false_canonicals: int = 0  # less the true ones
     source: str = ""  # the last fetch's referrer
 

@@ -30,7 +30,7 @@ from larbinpack.job.side_queues import kept_queue
 from larbinpack.job.timing import now
 from larbinpack.urls.parse import split
 
-_GIVE_NOTHING = (Reason.DUPLICATE, Reason.BAD_TYPE, Reason.NEEDS_LOGIN)
+_GIVE_NOTHING = (Reason.DUPLICATE, Reason.NEEDS_LOGIN)
 _address_of = lru_cache(maxsize=256)(Address)  # for referrers
 
 
@@ -79,7 +79,7 @@ class Patterns(Feature):
             prospect.count()
             return Later(replace(link, flags=link.flags | COUNTED), priority=-flight.entry.rank - BEHIND)
         hold, most = prospect.hold(), prospect.most_at_once
-        is_sample = hold and not link.pattern and hold.tally.passed >= hold.tally.gap * (1 + bool(hold.names))
+        is_sample = hold and not link.pattern and hold.is_sample_due
         is_held = hold and not is_sample and self._is_replaced(site, prospect, flight, hold)
         _wait_unless(is_held or not most or site.unproven < most, site, flight)
         if not link.flags & COUNTED:
@@ -199,8 +199,7 @@ def _gain_of(link: Link, outcome: Outcome) -> Gain | None:
         return Gain.CONTENT if outcome.is_page else None
     if isinstance(outcome, Moved) or (error and error.reason in _GIVE_NOTHING):
         return Gain.NOTHING
-    if isinstance(outcome, Failed) and outcome.error.reason is Reason.HTTP_ERROR and "?" in link.url:
-        return {401: Gain.MARKED, 403: Gain.MARKED, 400: Gain.NOTHING, 404: Gain.NOTHING}.get(
-            outcome.error.status or 0
-        )
-    return None
+    status = error.status if error and error.reason is Reason.HTTP_ERROR else None
+    if (status in (401, 403) and "?" in link.url) or (error and error.reason is Reason.BAD_TYPE):
+        return Gain.MARKED
+    return Gain.NOTHING if status in (400, 401, 403, 404, 410) else None

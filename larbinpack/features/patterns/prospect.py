@@ -5,6 +5,9 @@ its pattern has never given content; a parameter of it never changes a page; or 
 URLs, as a chain or as filters, and their pages have long said nothing new.
 """
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from typing import NamedTuple
 from zlib import crc32
 
@@ -24,7 +27,7 @@ from larbinpack.job.link import Link
 
 DEEP = 4  # from here on, any link may be part of a trap
 LONGEST_CHAIN, LONGEST_RUN = 100, 180  # of pages with nothing new: one after the other, and in all
-BUSH = 50  # with so many links waiting, a pattern is no chain
+BUSH_RUN = 60
 FILTER_FORMS, FILTER_RUN = 6, 24
 FIRST_TRUST, MOST_UNSEEN = 32, 64
 MOST_STEPS_BACK = 3
@@ -34,7 +37,12 @@ class Hold(NamedTuple):
     tally: Tally
     pattern: str
     why: str
-    names: list[str]  # parameters without which the URL is to be tried
+    names: Sequence[str] = ()  # parameters without which the URL is to be tried
+    sparseness: int = 1  # of its samples
+
+    @property
+    def is_sample_due(self) -> bool:
+        return self.tally.passed >= self.tally.gap * self.sparseness
 
 
 class Prospect:
@@ -91,9 +99,9 @@ class Prospect:
 
     @property
     def is_doubtful(self) -> bool:
-        if not self._evidence.has_doubt:
+        if not (self._evidence.has_doubt or self.form.waiting):
             return False
-        if self.form.idle_names or (self._filters and not self.form.is_thriving):
+        if self.form.waiting or self.form.idle_names or (self._filters and not self.form.is_thriving):
             return True
         least = 2 if self.address.pairs else 4
         for tally in self._patterns():
@@ -125,19 +133,18 @@ class Prospect:
         """Each value has to agree for itself: ``page=1`` changes nothing, and ``page=2`` does."""
         if (names := self.form.idle_names) and all(tally.copies for tally in patterns):
             why = f"{' and '.join(names)} changed nothing in {self.form.copies:,} pages"
-            return Hold(self.form, self._in_words(self.form), why, names)
+            return Hold(self.form, self._in_words(self.form), why, names, sparseness=2)
         return None
 
     def _as_barren(self, patterns: list[Tally]) -> Hold | None:
         for tally in patterns:
             if tally.is_barren:
-                is_chain = self._is_step and tally.links - tally.fetched - tally.held < BUSH
-                if self._is_next_page or is_chain:  # its end may lead anywhere
+                if self._is_next_page or (self._is_step and not tally.is_bush):  # its end may lead anywhere
                     return None
                 why = f"the last {tally.run:,} of its kind gave nothing new, and led to nothing"
                 names = [name for name, count in self.form.agreed.items() if count and tally.copies]
                 return Hold(tally, self._in_words(tally), why, names)
-            if tally.fetched < 2 or 2 * tally.content > tally.links or tally.leads:
+            if tally.fetched < 2 or 2 * (tally.content + tally.leads) > tally.links:
                 return None
         return None
 
@@ -150,11 +157,12 @@ class Prospect:
             above = self._evidence.forms.get(referrer.form)
             if self.form.fetched or not (above and above.is_thriving):
                 why = f"its filters multiply, and the last {filters.run:,} mixes gave nothing new"
-                return Hold(filters, f"{pattern}&*", why, [])
+                return Hold(filters, f"{pattern}&*", why, sparseness=4)  # each sample brings many more
         is_far = self._link.depth - chain.depth > LONGEST_CHAIN and 2 * chain.run > LONGEST_CHAIN
-        if is_far or chain.run >= LONGEST_RUN + chain.content // 4:
+        is_bush = self.address.pairs and not self._is_next_page and chain.is_bush
+        if is_far or chain.run >= (BUSH_RUN if is_bush else LONGEST_RUN) + chain.content // 4:
             why = f"its URLs keep coming, and the last {chain.run:,} gave nothing new"
-            return Hold(chain, pattern, why, [])
+            return Hold(chain, pattern, why)
         return None
 
     def _in_words(self, holder: Tally) -> str:
