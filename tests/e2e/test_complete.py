@@ -152,7 +152,8 @@ def test_a_refresh_goes_by_what_is_written(project, web):
     project.crawl(since="one", JOBDIR="two", **values).wait()
     changes = {item["url"].rpartition("/")[2]: (item["change"], item["moved_to"]) for item in project.items()}
     assert changes == {
-        **dict.fromkeys(["retitled", "hidden", "relinked", "file"], ("changed", None)),
+        **dict.fromkeys(["retitled", "relinked", "file"], ("changed", None)),
+        "hidden": ("gone", None),
         "moved": ("gone", web.url("/steady")),
     }
 

@@ -67,7 +67,7 @@ def test_a_page_is_done_once_the_next_is_asked_for(web, tmp_path, request, store
 
 def test_the_crawl_waits_for_a_slow_consumer(web):
     urls = web.tree(300)
-    pages = larbinpack.crawl(web.url(), delay=0)
+    pages = larbinpack.crawl(web.url(), delay=0, pages="all")
     first = next(pages)
     wait_until(lambda: len(web.asked()) >= 32)
     time.sleep(1.5)

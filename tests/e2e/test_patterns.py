@@ -2,6 +2,7 @@
 
 from warcio import ArchiveIterator
 
+from tests.e2e.test_commands import larbin
 from tests.unit.features.test_patterns import wiki
 
 

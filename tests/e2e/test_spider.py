@@ -16,7 +16,7 @@ def test_a_page_and_its_fields(project, web):
     web["/"] = page("Home", "/old")
     web["/old"] = moved("/new")
     web["/new"] = page(" New \n page", head='<meta name="robots" content="noindex">')
-    project.crawl(seeds=web.url()).wait()
+    project.crawl(seeds=web.url(), pages="all").wait()
     _, new = project.items()
     assert new.pop("fetched_at").endswith("Z")
     assert new == {
@@ -81,7 +81,7 @@ def test_nofollow_and_meta_refresh(project, web):
     web["/slow"] = page("slow", head='<meta http-equiv="refresh" content="60; url=/c">')
     for path in "abc":
         web[f"/{path}"] = page(path)
-    project.crawl(seeds=web.url()).wait()
+    project.crawl(seeds=web.url(), pages="all").wait()
     assert {item["title"] for item in project.items()} == {"Home", "meta", "header", "theirs", "slow", *"abc"}
     assert "/no" not in web.asked()
 
