@@ -1,7 +1,7 @@
 """Requests for each useful page of real wikis, beside wget and stock Scrapy: ``python -m benchmarks.wikis``.
 
-It needs Debian's ``dokuwiki``, ``mediawiki``, ``php-cli``, ``php-sqlite3``, ``php-intl`` and ``wget``. Each wiki
-is filled with articles, and served by PHP's own server, whose log is what is counted.
+It needs Debian's ``dokuwiki``, ``mediawiki``, ``php-cli``, ``php-sqlite3``, ``php-intl`` and ``wget``. Each
+wiki is filled with articles, and served by PHP's own server, whose log is what is counted.
 """
 
 import os

@@ -88,6 +88,8 @@ def _check_features(options: Options, store: Store, earlier: Store | None) -> No
         raise JobError("wait_for is for rendered pages: add render=auto or render=always")
     if earlier and not earlier.value(HAS_HISTORY):
         raise JobError(f"{earlier.place} holds no history of the larbin spider to refresh from")
+    if options.refresh is not None:
+        _check_refresh(options, store)
     if options.audit:
         from larbinpack.features.audit.feature import is_finished_audit
 
@@ -95,6 +97,15 @@ def _check_features(options: Options, store: Store, earlier: Store | None) -> No
             store.is_stale = partial(is_finished_audit, store)
     elif options.fail_on or options.ignore:
         raise JobError("fail_on and ignore are for an audit: add -a audit=links.csv")
+
+
+def _check_refresh(options: Options, store: Store) -> None:
+    if not (store.durable or options.keep_open):
+        raise JobError("refresh needs a job to keep fresh: add --job job, or -s JOBDIR=job")
+    if not options.history or store.value(HAS_HISTORY) is False:
+        raise JobError("refresh needs the job's history: leave LARBIN_HISTORY on, from its first run")
+    if options.audit:
+        raise JobError("an audit begins anew in each run, and a refresh goes on: give each a job of its own")
 
 
 def _add_features(job: Job, network: Network, links: LinkCrawl, earlier: Store | None) -> None:
@@ -117,11 +128,11 @@ def _add_features(job: Job, network: Network, links: LinkCrawl, earlier: Store |
     if options.pages == "content":
         from larbinpack.features.patterns.feature import Patterns
 
-        features.add("patterns", Patterns(job, links.follower, network.robots))
-    if earlier:
+        features.add("patterns", Patterns(job, links.follower, links.reading, network.robots))
+    if options.is_refresh:
         from larbinpack.features.refresh.feature import Refresh
 
-        features.add("refresh", Refresh(job, earlier, links.seeder, links.follower, links.writing))
+        features.add("refresh", Refresh(job, links, network.session, earlier))
     if options.assets or options.audit:  # an audit reads the stylesheets
         from larbinpack.features.assets.feature import Assets
 

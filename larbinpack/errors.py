@@ -41,6 +41,8 @@ class Reason(StrEnum):
     IGNORED = "ignored"
     CODE_ERROR = "code_error"
     PARTIAL = "partial"
+    NOTICE = "notice"
+    VANISHED = "vanished"
     DUPLICATE = "duplicate"
     NOINDEX = "noindex"
     BARREN = "barren"

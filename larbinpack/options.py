@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from itertools import combinations
 from os import PathLike, fspath
 from typing import Any, Self
@@ -32,6 +33,7 @@ SESSION_AND_TRACKING = """
 """
 
 Parser = Callable[[Any], Any]
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _REFERS_BACK = re.compile(r"(?<!\\)\\[1-9]").search
 
 
@@ -61,6 +63,14 @@ def number(kind: type[int | float], least: int = 0, most: float = math.inf) -> P
         return parsed
 
     return parse
+
+
+def duration(value: Any) -> float:
+    if isinstance(value, timedelta):
+        value = f"{value.total_seconds():f}s"
+    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])|0(?:\.0+)?", str(value).strip().lower())):
+        raise ValueError("expected 0, or a number with its unit, such as 90s, 30m, 12h or 7d")
+    return float(found[1]) * _SECONDS[found[2]] if found[1] else 0.0
 
 
 def choice(*allowed: str) -> Parser:
@@ -258,6 +268,9 @@ class Options:
     extract: Mapping[str, Any] | None = argument(
         names_with_selectors, None, "Further fields, each with its CSS selector, as JSON"
     )
+    refresh: float | None = argument(
+        duration, None, "Keep the job fresh: no page goes unchecked for longer, as `0`, `30m`, `12h` or `7d`"
+    )
     since: str | None = argument(text, None, "An earlier job: write only what is new, changed or gone")
     audit: str | None = argument(
         text, None, "Check every link, and write the report to this CSV or HTML file"
@@ -266,7 +279,7 @@ class Options:
     fail_on: tuple[str, ...] = argument(verdicts, (), "Verdicts of the audit that make the exit code 2")
     seed_report: str | None = argument(text, None, "CSV file with one row for each row of the seeds")
     failures: str | None = option(text, None, "JSON Lines file of failed URLs, with reason and referrer")
-    history: bool = option(flag, True, "Keep each URL's outcome in the job, for `since` and `why`")
+    history: bool = option(flag, True, "Keep each URL's outcome in the job, for a refresh and `why`")
 
     # Outputs besides Scrapy's feeds
     save_dir: str | None = option(text, None, "Folder for larbin's simple save: numbered files and an index")
@@ -318,6 +331,10 @@ class Options:
     )
     ram_urls: int = option(number(int, 100), 100_000, "Queued requests held in RAM")
     keep_open: bool = option(flag, False, "Wait for more input when there is no work")
+
+    @property
+    def is_refresh(self) -> bool:
+        return self.refresh is not None or bool(self.since)
 
     @classmethod
     def from_settings(cls, settings: Mapping[Any, Any], scrapy: ScrapyOptions | None = None) -> Self:

@@ -16,3 +16,6 @@ class Summary:
     set_aside: list[str] = field(default_factory=list)  # some of the hosts, each with its reason
     notes: list[str] = field(default_factory=list)
     held: dict[str, tuple[int, str]] = field(default_factory=dict)  # the largest patterns: count and example
+    # Of a refresh: this run's new, changed, gone and unchanged; not_checked; and oldest_check, as a
+    # timestamp.
+    refresh: dict[str, int] = field(default_factory=dict)

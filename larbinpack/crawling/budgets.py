@@ -3,12 +3,14 @@
 A link takes a place before it is fetched, and gives it back unless it turns out to be a page.
 """
 
+from __future__ import annotations
+
 import sys
 from collections import Counter
 from typing import Any, NamedTuple
 
 from larbinpack.errors import FetchError, Reason
-from larbinpack.job.link import Link
+from larbinpack.job.link import REVISIT, VANISHED, Link
 from larbinpack.job.tables import Tables
 from larbinpack.options import Options
 from larbinpack.plumbing import clear_if_full
@@ -58,7 +60,9 @@ class Budgets:
                         store.spend(budget.name, link.url, sys.maxsize)
 
     def known_refusal(self, link: Link) -> FetchError | None:
-        """Without asking the store."""
+        """Without asking the store. A page that is checked again has its place."""
+        if link.flags & (REVISIT | VANISHED):
+            return None
         spent = next((budget for budget in self.of(link) if budget.name in self._spent), None)
         return self._refusal(link, spent) if spent else None
 

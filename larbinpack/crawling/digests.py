@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
+from zlib import crc32
 
 import orjson
 import xxhash
 
 from larbinpack.crawling.page import Page
 from larbinpack.crawling.wanted import TEXT_FIELDS
+from larbinpack.extract.document import Document
+from larbinpack.extract.steady import steady_text
 from larbinpack.net.messages import Fetched
 from larbinpack.options import DEFAULT_FIELDS, Options
 from larbinpack.stores.tables import Record
@@ -17,12 +19,10 @@ from larbinpack.urls.key import hash128
 
 # These say how a page was come by, and nothing of the page.
 OF_THE_FETCH = {*DEFAULT_FIELDS, "headers"} - {"title", "noindex", "html"}
-# What rotates in an address while the thing stays the same: an image's host, and keys and times in a query.
-_IMAGE_HOST = re.compile(rb"(!\[[^\]]{0,1000}\]\()https?://[^/)]+")
-_QUERY = re.compile(rb'(?:\]\(|"url":")[^\s()"?]{1,2083}\?[^\s()"]+')
-_KEY = re.compile(
-    rb"(?<==)(?:1\d{9}(?:\d{3})?|[\w%.~+/-]*?(?=[a-zA-Z]*\d)[a-zA-Z\d]{10}[\w%.~+/=-]*)(?=&|#|$)"
-)
+
+
+def digest_of_title(document: Document) -> str:
+    return f"{crc32((document.fields.get('title') or '').encode(errors='replace')):x}"
 
 
 def digest_of_body(fetched: Fetched) -> int:
@@ -42,7 +42,7 @@ class Digests:
         self.texts = [name for name in TEXT_FIELDS if name in options.fields and "html" not in options.fields]
         self._is_recorded = is_recorded
 
-    def of(self, page: Page, fetched: Fetched, body: int) -> tuple[int, Record]:
+    def of(self, page: Page, fetched: Fetched, document: Document, body: int) -> tuple[int, Record]:
         """What duplicates of the page have in common, and its record."""
         digest, record = body, Record(status=fetched.status, body=f"{body:x}")
         if self.texts and page[self.texts[0]] is not None:
@@ -51,19 +51,19 @@ class Digests:
             if any(page[name].strip() for name in self.texts):
                 digest = hash128(content)
             if self._is_recorded:
-                record["content"], record["digest"] = f"{hash128(_steady(content)):x}", f"{digest:x}"
-        if (etag := fetched.header(b"Etag")) and etag.isascii():
-            record["etag"] = etag
-        if (modified := fetched.header(b"Last-Modified")) and modified.isascii():
-            record["modified"] = modified
+                record["content"], record["digest"] = f"{hash128(steady_text(content)):x}", f"{digest:x}"
+        if self._is_recorded:
+            record |= validators_of(fetched)
+            record["title"], record["size"] = digest_of_title(document), len(fetched.body)
         if page.get("noindex"):
             record["noindex"] = True
         return digest, record
 
 
-def _steady(content: bytes) -> bytes:
-    if b"![" in content:
-        content = _IMAGE_HOST.sub(rb"\1", content)
-    return (
-        _QUERY.sub(lambda address: _KEY.sub(b"", address[0][:4096]), content) if b"?" in content else content
-    )
+def validators_of(fetched: Fetched) -> Record:
+    record = Record()
+    if (etag := fetched.header(b"Etag")) and etag.isascii():
+        record["etag"] = etag
+    if (modified := fetched.header(b"Last-Modified")) and modified.isascii():
+        record["modified"] = modified
+    return record

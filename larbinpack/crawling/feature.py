@@ -30,7 +30,11 @@ class Feature:
     def when_due(self, flight: InFlight) -> Outcome | None:
         """With an outcome there is no visit. It raises Requeued if it has put the link back."""
 
-    async def before_fetch(self, visit: Visit) -> None:
+    def has_work(self) -> bool:
+        """Whether it has more links to queue."""
+        return False
+
+    async def before_fetch(self, visit: Visit) -> Outcome | None:
         """May change the request, and what is wanted of the answer."""
 
     async def after_fetch(self, visit: Visit) -> Outcome | None:
@@ -58,7 +62,8 @@ class Features:
 
     start: list[Callable[[], Awaitable[None]]]
     when_due: list[Callable[[InFlight], Outcome | None]]
-    before_fetch: list[Callable[[Visit], Awaitable[None]]]
+    has_work: list[Callable[[], bool]]
+    before_fetch: list[Callable[[Visit], Awaitable[Outcome | None]]]
     after_fetch: list[Callable[[Visit], Awaitable[Outcome | None]]]
     after_parse: list[Callable[[Visit], Awaitable[Outcome | None]]]
     after_follow: list[Callable[[Visit], Awaitable[None]]]

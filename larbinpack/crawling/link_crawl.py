@@ -4,6 +4,8 @@ A task visits its link, and ``_settle`` then turns the outcome into changes of t
 a gap, or a place in a side queue. A task that is cancelled has no outcome, so its link stays queued.
 """
 
+from __future__ import annotations
+
 import asyncio
 import logging
 from functools import partial
@@ -37,7 +39,7 @@ from larbinpack.job.outcomes import Done, Failed, Held, Later, Outcome
 from larbinpack.job.summing import SESSION_ENDED
 from larbinpack.job.timing import Freezes, now
 from larbinpack.net.messages import Fetched
-from larbinpack.stores.tables import HAS_HISTORY
+from larbinpack.stores.tables import HAS_HISTORY, IS_TRACKED
 
 logger = logging.getLogger("larbinpack")
 
@@ -64,6 +66,7 @@ class LinkCrawl:
         changes = RuleChanges(job)
         job.on_begin.append(partial(budgets.charge_earlier_pages, changes.earlier))
         job.tables.put_value(HAS_HISTORY, job.history.is_kept)
+        job.tables.put_value(IS_TRACKED, options.is_refresh)
         self._admission = Admission(options, network.denials, follower.filter, budgets, changes)
         self._visitor = Visitor(
             slices=job.slices,
@@ -86,7 +89,7 @@ class LinkCrawl:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._tasks)
+        return bool(self._tasks) or any(has_work() for has_work in self.features.has_work)
 
     @property
     def has_room(self) -> bool:

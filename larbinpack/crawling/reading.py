@@ -3,6 +3,8 @@
 A body goes to a reader process unless it is sure to be quick. After a crash the first pages all go there.
 """
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable
 
@@ -14,6 +16,7 @@ from larbinpack.fetch.network import Network
 from larbinpack.job.job import Job
 from larbinpack.job.link import SEED
 from larbinpack.net.messages import Fetched
+from larbinpack.stores.base import T
 
 logger = logging.getLogger("larbinpack")
 
@@ -50,6 +53,13 @@ class Reading:
         if before_waiting:
             before_waiting()
         return await self._readers.run(read, *arguments)
+
+    async def read_more(self, visit: Visit, scan: Callable[..., T], *more: object) -> T:
+        """Scan a web page once more. ``scan`` is given its body and its encoding."""
+        arguments = visit.fetched.body, visit.document.encoding or "utf-8", *more
+        if is_quick(visit.fetched.headers, visit.fetched.body, Wanted()):
+            return scan(*arguments)
+        return await self._readers.run(scan, *arguments)
 
     def accept(self, visit: Visit) -> None:
         """Raise FetchError if something else stands in the page's place."""

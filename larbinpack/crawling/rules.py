@@ -91,10 +91,10 @@ class RuleChanges:
             tables.put_value(value, row)
         tables.put_value(CHANGED_RULES, changed)
         tables.put_value(WIDENED_RULES, widened)
-        if widened:
+        if widened and options.refresh is None:
             job.remarks.append(
                 f"{', '.join(widened)} came to allow more, but earlier pages were not read"
-                " again for their links: for that, start a new job with since="
+                " again for their links: for that, add refresh=0"
             )
 
 

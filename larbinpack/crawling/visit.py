@@ -1,10 +1,13 @@
 """All that is known of a link while it is visited. Each step fills in what the next ones need."""
 
+from __future__ import annotations
+
 from typing import cast
 
 from larbinpack.crawling.budgets import PageBudget
 from larbinpack.crawling.page import Page
 from larbinpack.extract.document import Document, Wanted
+from larbinpack.extract.sitemaps import Sitemap
 from larbinpack.fetch.robots import RobotsFile
 from larbinpack.job.in_flight import InFlight
 from larbinpack.job.link import Link
@@ -27,6 +30,7 @@ class Visit:
         self.robots: RobotsFile | None = None
         self.charged: list[PageBudget] = []
         self.earlier: Record | None = None  # the page as it was last written
+        self.listing: Sitemap | None = None  # if it is one
         self.source = link  # as what the page refers to inherits from it
         self.followed: set[str] = set()  # the kinds of reference that are followed as links
         self.queued: set[str] = set()  # the other references that are fetched

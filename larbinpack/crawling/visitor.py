@@ -45,10 +45,10 @@ class Visitor:
         """May raise Requeued, or JobError."""
         url, outcome = visit.link.url, None
         try:
-            await self._prepare(visit)
-            with self.downloads.room_for_body() as visit.request.share:
-                await self.downloads.fetch(visit)
-                outcome = await self._unless_page(visit) or await self._page(visit)
+            if not (outcome := await self._prepare(visit)):
+                with self.downloads.room_for_body() as visit.request.share:
+                    await self.downloads.fetch(visit)
+                    outcome = await self._unless_page(visit) or await self._page(visit)
         except Undecided:
             outcome = Later(replace(visit.link, due=now() + 0.25))
         except FetchError as error:
@@ -67,7 +67,7 @@ class Visitor:
             outcome = await hook(visit, outcome)
         return outcome
 
-    async def _prepare(self, visit: Visit) -> None:
+    async def _prepare(self, visit: Visit) -> Outcome | None:
         if visit.flight.refusal:
             raise visit.flight.refusal
         await self.downloads.obey_robots(visit)
@@ -76,8 +76,7 @@ class Visitor:
         self.downloads.prepare(visit)
         if not (kind := visit.link.kind).is_crawled:
             self.features.of_kind(kind).prepare(visit)
-        for hook in self.features.before_fetch:
-            await hook(visit)
+        return await _first_outcome(self.features.before_fetch, visit)
 
     async def _unless_page(self, visit: Visit) -> Outcome | None:
         """The outcome of any answer that is not to be read as a page."""

@@ -40,7 +40,6 @@ def wanted_by(options: Options, *, anchor_texts: bool) -> Wanted:
         sketch=options.dedup == "near",
         anchor_texts=anchor_texts,
         references=options.images,
-        gist="auto" if options.pages == "content" and options.dedup in ("exact", "near") else "never",
     )
 
 

@@ -27,7 +27,7 @@ class Pipelines(Protocol):
 class Writing:
     def __init__(self, job: Job, project: Pipelines) -> None:
         self._job, self.project, self.pages = job, project, PageMaker(job.options)
-        self.digests = Digests(job.options, is_recorded=job.history.is_kept or bool(job.options.since))
+        self.digests = Digests(job.options, is_recorded=job.history.is_kept or job.options.is_refresh)
 
     def make(self, visit: Visit) -> None:
         fetched, document = visit.fetched, visit.document
@@ -38,7 +38,7 @@ class Writing:
                 advice = "it is empty without a browser: add render=auto"
                 raise FetchError(Reason.NEEDS_JAVASCRIPT, advice, status=fetched.status)
         visit.page = page = self.pages.make(visit.link, fetched, document, decodes=self.project.reads_html)
-        page.digest, visit.record = self.digests.of(page, fetched, visit.body_digest)
+        page.digest, visit.record = self.digests.of(page, fetched, document, visit.body_digest)
         if document.is_shell:
             visit.record["is_shell"] = True
         if document.cut and (lack := what_it_lacks(document)):

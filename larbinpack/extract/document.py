@@ -16,9 +16,8 @@ from w3lib.encoding import http_content_type_encoding
 
 from larbinpack.extract import challenges, directives, markup, metadata, sparse
 from larbinpack.extract.directives import Headers, header
-from larbinpack.extract.gist import Gist, gist_of, has_views
 from larbinpack.extract.scripted import Scripted, scripted_links
-from larbinpack.urls.parse import Base, host_of, split, without_credentials
+from larbinpack.urls.parse import Base, without_credentials
 
 if TYPE_CHECKING:
     from larbinpack.extract.references import Reference
@@ -50,8 +49,9 @@ class Wanted:
     documents: tuple[str, ...] = ()  # "pdf"
     sketch: bool = False
     as_target: bool = False  # ids and is_not_found, for the audit
+    notices: bool = False  # is_not_found and is_outage
+    feeds: bool = False
     scripted: bool = False
-    gist: str = "never"  # or "always", or "auto": if the page has copies, or may be one
 
     @property
     def needs_texts(self) -> bool:
@@ -83,11 +83,12 @@ class Document:
     is_shell: bool = False
     fields: dict[str, Any] = field(default_factory=dict)  # of Page, but for html
     select_matched: bool | None = None  # None unless ``select`` was tried
-    canonical: str | None = None  # if it is another URL on its host, and the gist may be wanted
-    gist: Gist | None = None
+    canonical: str = ""  # the href
     sketch: Sketch | None = None
     ids: frozenset[str] = frozenset()
     is_not_found: bool = False
+    is_outage: bool = False  # it only says that the site is down
+    feeds: list[str] = field(default_factory=list)
     cut: markup.Cut = field(default_factory=Counter)
 
     @property
@@ -137,7 +138,7 @@ def is_quick(headers: Headers, body: bytes, wanted: Wanted) -> bool:
         return False
     is_detailed = wanted.needs_texts or wanted.references or not metadata.FIELDS.isdisjoint(wanted.fields)
     most = min(_QUICK_TAGS, _QUICK_TAGS_TIMES_BYTES / (size + 1))
-    if is_detailed or wanted.as_target:
+    if is_detailed or wanted.as_target or wanted.notices:
         most /= _MOST_PASSES
     return size <= most * _SHORTEST_TAG or body.count(b"<") <= most
 
@@ -192,9 +193,7 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
     document.hrefs += found.alternates
     if document.texts is not None:
         document.texts += [""] * len(found.alternates)
-    canonical = directives.canonical_href(headers, found.canonicals)
-    if wanted.gist != "never":
-        _read_gist(document, url, canonical, body, wanted)
+    document.canonical = canonical = directives.canonical_href(headers, found.canonicals)
     if not metadata.FIELDS.isdisjoint(wanted.fields):
         document.fields |= metadata.read(document.base, headers, body, encoding, canonical, document.cut)
     if wanted.references:
@@ -203,21 +202,15 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
         _keep_references(document, references.in_page(body, encoding))
     if wanted.scripted:
         document.scripted = scripted_links(body, encoding)
-    if wanted.as_target:
+    if wanted.as_target or wanted.notices or wanted.feeds:
         from larbinpack.extract import targets
 
-        document.ids, document.is_not_found = targets.read(body, encoding, found.title)
+        document.ids, document.is_not_found, document.is_outage, document.feeds = targets.read(
+            body, encoding, found.title, with_ids=wanted.as_target
+        )
     if wanted.needs_content or wanted.selectors or wanted.sketch:
         is_xhtml = "xhtml" in header(headers, b"Content-Type").lower()
         _read_tree(document, url, text_of(body, encoding), is_xhtml, wanted)
-
-
-def _read_gist(document: Document, url: str, canonical: str, body: bytes, wanted: Wanted) -> None:
-    if canonical and canonical != url and (named := document.base.resolve(canonical)) and named != url:
-        document.canonical = named if host_of(split(named)[0]) == host_of(split(url)[0]) else None
-    if wanted.gist == "always" or document.canonical or has_views(url, document.hrefs):
-        encoding, with_markup = document.encoding or "utf-8", "html" in wanted.fields
-        document.gist = gist_of(body, encoding, document.hrefs, with_markup=with_markup)
 
 
 def _read_sparse_page(document: Document, url: str, body: bytes, encoding: str) -> None:

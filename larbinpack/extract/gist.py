@@ -10,6 +10,7 @@ from larbinpack.urls.key import hash128
 
 MOST_PASSAGES = 3000
 LEAST_TEXT = 200  # characters; with fewer, what a page is about may be in its scripts
+_QUERY = re.compile(r"\?.*")
 # What differs between two answers for one page: comments, keys, times, and the queries of its links.
 _ROTATING = re.compile(
     rb"<!--[^<>]*-->|nonce=[^\s>]+|\?[\w%]+=[^\s\"'<>]*+|\b(?=[A-Za-z]*+\d)[A-Za-z\d]{10,}+"
@@ -18,21 +19,34 @@ _ROTATING = re.compile(
 
 class Gist(NamedTuple):
     text: int  # a digest of what a reader sees, in any order
-    whole: int  # and of that with where its links lead, and with its markup if that is written
-    passages: list[str]  # outside its links
+    whole: int  # and of that with its markup, if that is written
+
+
+class Passages(NamedTuple):
+    texts: list[str]  # outside its links
     media: list[str]
 
 
-def gist_of(body: bytes, encoding: str, hrefs: list[str], *, with_markup: bool) -> Gist:
-    found = _plan().extract(body, encoding).to_dict()
-    texts, media = list(filter(None, map(str.strip, found["texts"]))), found["media"]
-    seen = "\n".join(sorted(texts + media)).encode(errors="replace")
-    targets = "\n".join(sorted({href.partition("?")[0] for href in hrefs})).encode(errors="replace")
+def outline_of(title: str | None, hrefs: list[str]) -> int:
+    """A digest of its title, and of the paths that it links to, in any order."""
+    paths = sorted(_QUERY.sub("", "\n".join(hrefs)).split("\n"))
+    return hash128("\n".join([title or "", *paths]).encode(errors="replace"))
+
+
+def gist_of(body: bytes, encoding: str, with_markup: bool) -> Gist:
+    found = _plan(with_links=False).extract(body, encoding).to_dict()
+    texts = filter(None, map(str.strip, found["texts"]))
+    seen = "\n".join(sorted([*texts, *found["media"]])).encode(errors="replace")
     is_bare = len(seen) < LEAST_TEXT
     markup = b"<".join(sorted(_ROTATING.sub(b"", body).split(b"<"))) if with_markup or is_bare else b""
-    whole, in_links = hash128(seen + targets + markup), set(map(str.strip, found["in_links"]))
-    passages = [text for text in dict.fromkeys(texts) if text not in in_links]
-    return Gist(whole if is_bare else hash128(seen), whole, passages[:MOST_PASSAGES], media[:MOST_PASSAGES])
+    whole = hash128(seen + b"\0" + markup)
+    return Gist(whole if is_bare else hash128(seen), whole)
+
+
+def passages_of(body: bytes, encoding: str) -> Passages:
+    found = _plan(with_links=True).extract(body, encoding).to_dict()
+    texts = set(map(str.strip, found["texts"])) - {"", *map(str.strip, found["in_links"])}
+    return Passages(sorted(texts)[:MOST_PASSAGES], found["media"][:MOST_PASSAGES])
 
 
 def has_views(url: str, hrefs: list[str]) -> bool:
@@ -45,10 +59,7 @@ def has_views(url: str, hrefs: list[str]) -> bool:
 
 
 @cache
-def _plan() -> frostwork.Page:
-    return (
-        frostwork.Page()
-        .field_all("texts", ":not(script, style)::text")
-        .field_all("in_links", "a ::text")
-        .field_all("media", ":is(img, video, audio, source, iframe, embed)::attr(src), img::attr(data-src)")
-    )
+def _plan(*, with_links: bool) -> frostwork.Page:
+    media = ":is(img, video, audio, source, iframe, embed)::attr(src), img::attr(data-src)"
+    plan = frostwork.Page().field_all("texts", ":not(script, style)::text").field_all("media", media)
+    return plan.field_all("in_links", "a ::text") if with_links else plan

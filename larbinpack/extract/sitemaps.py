@@ -29,7 +29,8 @@ _PROLOG = re.compile(r"(?:\s|<!--.*?-->|<[?!](?:[^>\[]|\[[^\]]*+\])*+>)*+", re.D
 _CDATA = r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)"
 _TOKEN = re.compile(
     rf"<!--.*?(?:-->|\Z)|{_CDATA}"
-    rf"|<(?P<end>/?)(?P<prefix>{_PREFIX})(?P<name>url|sitemap|item|entry|loc|link|guid|source)(?=[\s/>])"
+    rf"|<(?P<end>/?)(?P<prefix>{_PREFIX})"
+    r"(?P<name>url|sitemap|item|entry|loc|link|guid|source|lastmod|updated|pubdate|date)(?=[\s/>])"
     r"(?P<attributes>[^<>]*+)>(?P<text>(?:[^<]++|<!\[CDATA\[.*?(?:\]\]>|\Z))*+)",
     re.DOTALL | re.IGNORECASE,
 )
@@ -38,6 +39,7 @@ _ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
 _ATTRIBUTE = re.compile(r"""\s(href|rel|xml:base)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 # Each kind of entry, with the tags that may give its address, best first.
 _ENTRIES = {"url": ("loc",), "sitemap": ("loc", "sitemap"), "item": ("link", "guid"), "entry": ("link",)}
+_DATES = ("lastmod", "updated", "pubdate", "date")
 _names_sitemap = re.compile(r"[^?#]*sitemap[^?#]*\.xml(?:\.gz)?(?:\?.*)?", re.IGNORECASE).fullmatch
 _is_url = re.compile(r"https?://", re.IGNORECASE).match
 
@@ -46,6 +48,8 @@ class Sitemap(NamedTuple):
     pages: list[str]  # as written, so perhaps relative
     sitemaps: list[str]
     problems: list[str]  # what was lost, or may have been
+    dates: dict[str, str]  # when each page was last changed, as written
+    is_feed: bool  # it lists only the latest
 
 
 def is_sitemap(body: bytes) -> bool:
@@ -64,8 +68,10 @@ def read(body: bytes) -> Sitemap | None:
     data, problems = _unpacked(body, MAX_BYTES)
     text = _decoded(data)
     del data
-    if root := _root(text[:_HEAD]):
-        entries = _in_xml(text, root.start(), is_feed=not root[1].endswith(("urlset", "sitemapindex")))
+    root = _root(text[:_HEAD])
+    is_feed = bool(root and not root[1].endswith(("urlset", "sitemapindex")))
+    if root:
+        entries = _in_xml(text, root.start(), is_feed=is_feed)
         is_empty = re.match(r"[^<>]*/>", text[root.start() + 1 : _HEAD])
         if not (problems or is_empty or f"</{root[1]}" in text):
             problems.append("it ends too early")
@@ -74,19 +80,19 @@ def read(body: bytes) -> Sitemap | None:
     else:
         entries = _in_text(text.rpartition("\n")[0] if problems else text)  # half a URL is another URL
 
-    sitemap = Sitemap([], [], problems)
+    sitemap = Sitemap([], [], problems, {}, is_feed)
     unusable = over_limit = 0
-    for url, is_index_entry in entries:
+    for url, is_index_entry, date in entries:
         if not url:
             unusable += 1
         elif len(sitemap.pages) + len(sitemap.sitemaps) == MAX_URLS:
             over_limit += 1
+        elif is_index_entry or (".xml" in url and _names_sitemap(url)):
+            sitemap.sitemaps.append(url)
         else:
-            (
-                sitemap.sitemaps
-                if is_index_entry or (".xml" in url and _names_sitemap(url))
-                else sitemap.pages
-            ).append(url)
+            sitemap.pages.append(url)
+            if date:
+                sitemap.dates[url] = date
     if not (root or sitemap.pages or problems):
         return None
     if unusable:
@@ -123,14 +129,14 @@ def _root(head: str) -> re.Match[str] | None:
     return None if root is None or root[1] == "html" else root
 
 
-def _in_text(text: str) -> Iterator[tuple[str, bool]]:
+def _in_text(text: str) -> Iterator[tuple[str, bool, str]]:
     for line in StringIO(text, newline=None):
         if (url := line.strip()) and not url.startswith("#"):
-            yield url if _is_url(url) else "", False
+            yield url if _is_url(url) else "", False, ""
 
 
-def _in_xml(text: str, start: int, *, is_feed: bool) -> Iterator[tuple[str, bool]]:
-    """The address of each entry, empty if it has none, and whether it is that of a sitemap."""
+def _in_xml(text: str, start: int, *, is_feed: bool) -> Iterator[tuple[str, bool, str]]:
+    """The address of each entry, empty if it has none; whether it is that of a sitemap; and its date."""
     kinds = ("item", "entry") if is_feed else ("url", "sitemap")
     kind = prefix = base = ""
     feed_base = _attributes(text[start : text.find(">", start, start + _HEAD)]).get("xml:base", "")
@@ -144,17 +150,19 @@ def _in_xml(text: str, start: int, *, is_feed: bool) -> Iterator[tuple[str, bool
             is_in_source = False
             base = _joined(feed_base, _attributes(tag["attributes"]).get("xml:base", "")) if is_feed else ""
             if kind:
-                yield _best(kind, found), kind == "sitemap"
+                yield _best(_ENTRIES[kind], found), kind == "sitemap", _best(_DATES, found)
             kind, prefix, found = "" if tag["end"] else name, tag["prefix"], {}
         if not name or is_in_source or tag["end"] or tag.end() == len(text):  # the last may be cut short
             continue
-        if kind and tag["prefix"] in (prefix, ""):  # not image:loc
+        if name in _DATES:
+            found.setdefault(name, _ESCAPED.sub(_unescaped, tag["text"]).strip()[:40])
+        elif kind and tag["prefix"] in (prefix, ""):  # not image:loc
             if address := _address(tag, kind):
                 found.setdefault(name, _joined(base, address))
         elif name == "loc" and not (kind or is_feed or tag["prefix"]):
-            yield _address(tag, "url"), False
+            yield _address(tag, "url"), False, ""
     if kind:
-        yield _best(kind, found), kind == "sitemap"
+        yield _best(_ENTRIES[kind], found), kind == "sitemap", _best(_DATES, found)
 
 
 def _attributes(text: str) -> dict[str, str]:
@@ -169,8 +177,8 @@ def _joined(base: str, href: str) -> str:
         return href
 
 
-def _best(kind: str, found: dict[str, str]) -> str:
-    return next((found[name] for name in _ENTRIES[kind] if name in found), "")
+def _best(names: tuple[str, ...], found: dict[str, str]) -> str:
+    return next((found[name] for name in names if name in found), "")
 
 
 def _address(tag: re.Match[str], kind: str) -> str:

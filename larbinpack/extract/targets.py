@@ -1,7 +1,10 @@
-"""A page as the target of links: the anchors that it has, and whether it only says "not found"."""
+"""A page as the target of links: the anchors that it has, and whether it is only a notice."""
+
+from __future__ import annotations
 
 import re
 from functools import cache
+from typing import NamedTuple
 
 import frostwork
 
@@ -26,9 +29,28 @@ _says_not_found = re.compile(
 ).fullmatch
 
 
-def read(body: bytes, encoding: str, title: str | None) -> tuple[frozenset[str], bool]:
-    """The names that a fragment can point at, and whether the title or the heading says "not found"."""
-    found = _plan().extract(body, encoding).to_dict()
+_says_outage = re.compile(
+    r"""(?:(?:oops|sorry|error|http|50[0-4]|the|this|our|we|we.re|are|is|site|website|service|servers?|currently
+        |temporarily|briefly|scheduled|planned|undergoing|under|down|closed|offline|for|in|too)\W++){0,7}
+    (?: maintenance(?:\ (?:mode|in\ progress))? | unavailable(?:\ for\ scheduled\ maintenance.{0,40})? | busy
+      | be\ (?:right\ )?back(?:\ soon|\ shortly)? | .ll\ be\ (?:right\ )?back(?:\ soon|\ shortly)?
+      | internal\ server\ error | bad\ gateway | gateway\ time-?out | too\ many\ requests | overloaded
+      | database\ error | error\ establishing\ a\ database\ connection | technical\ difficulties
+      | wartungs(?:arbeiten|modus) | (?:site\ )?en\ maintenance | (?:sitio\ )?en\ mantenimiento
+    )\W*+""",
+    re.VERBOSE | re.IGNORECASE,
+).fullmatch
+
+
+class AsTarget(NamedTuple):
+    ids: frozenset[str]  # the names that a fragment can point at
+    is_not_found: bool  # by its title or its heading
+    is_outage: bool
+    feeds: list[str]
+
+
+def read(body: bytes, encoding: str, title: str | None, *, with_ids: bool) -> AsTarget:
+    found = _plan(with_ids).extract(body, encoding).to_dict()
     names = [name for name in (title, tidy(found["heading"])) if name and len(name) < _LONGEST_NOTICE]
     parts = [part.strip() for name in names for part in (name, *_PARTS.split(name))]
     # A bare 404 beside other words may be a room, a model or a page number.
@@ -36,9 +58,12 @@ def read(body: bytes, encoding: str, title: str | None) -> tuple[frozenset[str],
         _says_not_found(part) and (part != "404" or names[0].startswith(part) or part in names)
         for part in parts
     )
-    return frozenset(found["ids"]), is_not_found
+    is_outage = any(_says_outage(part.removeprefix("We")) or _says_outage(part) for part in parts)
+    return AsTarget(frozenset(found.get("ids", ())), is_not_found, is_outage, found["feeds"])
 
 
 @cache
-def _plan() -> frostwork.Page:
-    return frostwork.Page().field_all("ids", "::attr(id), a::attr(name)").field_join("heading", "h1 ::text")
+def _plan(with_ids: bool) -> frostwork.Page:
+    feeds = "link[rel~=alternate i]:is([type*=rss], [type*=atom])::attr(href)"
+    plan = frostwork.Page().field_join("heading", "h1 ::text").field_all("feeds", feeds)
+    return plan.field_all("ids", "::attr(id), a::attr(name)") if with_ids else plan

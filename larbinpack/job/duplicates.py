@@ -50,11 +50,6 @@ class Duplicates:
         key, table = self._place(host, digest)
         return key in self._pending or (table is not None and key in table)
 
-    def remember(self, host: str, digest: int) -> None:
-        key, table = self._place(host, digest)
-        if table is not None and self._options.dedup != "classic":
-            table.add(key)
-
     async def claim(self, host: str, digest: int, flight: InFlight | None) -> Claim:
         """Raises FetchError for a duplicate. Unless it is dropped, the item counts as written."""
         key, table = self._place(host, digest)

@@ -4,11 +4,14 @@ Each URL has one row, under its canonical form, and a later visit replaces it. A
 is written, and no longer once ``reopen`` has taken the row away.
 """
 
+from __future__ import annotations
+
 from larbinpack.errors import NO_ANSWER, FetchError, Reason
 from larbinpack.job.gaps import Gaps, gap_in
 from larbinpack.job.link import FORCED, GUESS, SEED, Link
 from larbinpack.job.outcomes import Done, Failed, Moved
 from larbinpack.job.tables import Tables
+from larbinpack.job.timing import now
 from larbinpack.options import Options
 from larbinpack.seen.keys import Keys
 from larbinpack.stores.tables import CHECKS, HAS_ANSWER, HISTORY, SEED_FAILURE, Record, Table
@@ -17,7 +20,7 @@ MOST_GUESSES = 4
 
 
 def keeps_history(options: Options, *, is_durable: bool) -> bool:
-    has_readers = is_durable or options.status_port is not None
+    has_readers = is_durable or options.status_port is not None or options.refresh is not None
     return bool((has_readers and options.history) or options.audit or options.seed_report)
 
 
@@ -54,7 +57,7 @@ class History:
         # A page that was forced and is its own duplicate has a better record already.
         is_repeat = link.again or (link.flags & FORCED and record.get("reason") == Reason.DUPLICATE)
         if (self.is_kept or gap) and not is_repeat:
-            record["link"] = link.record().decode()
+            record["link"], record["at"] = link.record().decode(), int(now())
             self._tables.put(_table_of(link), self._keys.canonicalize(link.url), record)
 
     async def reopen(self, link: Link, *, if_from: str | None = None) -> None:

@@ -94,6 +94,9 @@ class Job:
         summary = await self.tables.call(
             partial(summary_of, self.store, totals, reason, pages=pages, was_finished=was_finished)
         )
+        if self.options.is_refresh:
+            names = ("new", "changed", "gone", "unchanged", "not_checked", "oldest_check")
+            summary.refresh.update({name: stats.get_value(f"larbin/refresh/{name}", 0) for name in names})
         if self.doubt and summary.is_complete:
             return replace(
                 summary, is_complete=False, headline=f"The crawl may not be complete: {self.doubt}"

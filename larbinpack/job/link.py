@@ -20,6 +20,9 @@ NO_REFERRER, REFERRER_WITHIN_ORIGIN, ORIGIN_AS_REFERRER = 128, 256, 512  # the p
 WANTED = 2048  # it is fetched whatever its pattern has given
 COUNTED = 4096  # among the links of its pattern
 SHORTENED = 8192  # it stands for a URL with further parameters
+REVISIT = 1 << 14  # a refresh checks it again,
+HINTED = 1 << 15  # because a sitemap or a feed says that it has changed
+VANISHED = 1 << 16  # it was found missing, and is yet to be judged
 INHERITED = PRIVATE | NO_REFERRER | REFERRER_WITHIN_ORIGIN | ORIGIN_AS_REFERRER  # from a page by its links
 
 

@@ -1,5 +1,7 @@
 """Why: what the job's history, queue, tables and rules say of one URL, in that order."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -20,7 +22,7 @@ from larbinpack.job.side_queues import LAST_TRY, kept_for
 from larbinpack.monitor import listing
 from larbinpack.monitor.reasons import MEANINGS
 from larbinpack.monitor.steps import Steps
-from larbinpack.monitor.wording import counted, printable
+from larbinpack.monitor.wording import counted, moment, printable
 from larbinpack.options import Options, ScrapyOptions
 from larbinpack.seen.keys import Keys
 from larbinpack.seen.table import SeenTable
@@ -30,10 +32,12 @@ from larbinpack.stores.tables import (
     HAS_HISTORY,
     IDENTITY,
     ROBOTS,
+    ROUND,
     RULES,
     SEED_COUNT,
     SEEDS,
     SKIPPED_LINKS,
+    TRACKED,
     Record,
 )
 from larbinpack.urls.parse import host_of, split
@@ -94,11 +98,23 @@ class Inquiry:
             lines.append(f"redirected: it did not answer, so {ending.url} was tried")
         url = ending.url
         if ending.record and not gap_in(ending.record):
-            return [*lines, *_outcome(ending.record)]
+            return [*lines, *_outcome(ending.record), *self._checks(url)]
         waiting = (yield from self._queued(url)) or (yield from self._added(url))
         if ending.record:
-            return [*lines, *_outcome(ending.record), *waiting]
+            return [*lines, *_outcome(ending.record), *self._checks(url), *waiting]
         return lines + (waiting or self._skipped(url) or self._seen(url) or self._unmet(url))
+
+    def _checks(self, url: str) -> Iterator[str]:
+        """What a refresh knows of it."""
+        row, last = self._store.row(TRACKED, self._keys.canonicalize(url)), self._store.value(ROUND)
+        if row and last:
+            yield f"checked: {moment(row['checked'])}"
+            if "changed" in row:
+                yield f"{'changed' if 'page' in row else 'gone'}: {moment(row['changed'])}"
+            due = min(row.get("due", 0), row["checked"] + last["age"])
+            if "page" in row or row.get("is_queued"):
+                is_now = row.get("is_queued") or due <= row["checked"]
+                yield f"due: {'in the next run' if is_now else moment(due)}"
 
     def _skipped(self, url: str) -> list[str]:
         """If the URL has passed the seen test since, its row is out of date."""

@@ -18,15 +18,16 @@ from scrapy.crawler import Crawler
 
 from larbinpack.errors import Reason
 from larbinpack.fetch.connectivity import Connectivity
-from larbinpack.frontier.shard import Queue
+from larbinpack.frontier.shard import LONGEST_SILENCE, Queue
 from larbinpack.job.job import Job
 from larbinpack.job.summing import INCOMPLETE
 from larbinpack.job.timing import now
 from larbinpack.monitor.destinations import destinations
 from larbinpack.monitor.health import Health
 from larbinpack.monitor.hosts import Survey, survey
-from larbinpack.monitor.status import State, Status, Table, mark_live, outcomes, queued
+from larbinpack.monitor.status import State, Status, Table, combine, mark_live, outcomes, queued, with_losses
 from larbinpack.monitor.wording import printable
+from larbinpack.stores.tables import STATUS
 from larbinpack.summary import Summary
 
 INTERVAL = 1.0
@@ -40,6 +41,8 @@ TOTALS = {
     "duplicates": f"larbin/error/{Reason.DUPLICATE}",
     "unchanged": "larbin/refresh/unchanged",
 }
+REFRESH = "larbin/refresh/"
+RUNS_KEPT = 10
 FAILED_TRIES = ("larbin/failed_tries/", "retry/reason_count/")
 LIMITS = {"CLOSESPIDER_ITEMCOUNT": "item_scraped_count", "CLOSESPIDER_PAGECOUNT": "response_received_count"}
 
@@ -71,6 +74,7 @@ class Monitor:
             with suppress(OSError):  # then `status` misjudges the job, which is no reason to stop it
                 self._live_mark = mark_live(self._crawler.settings["JOBDIR"])
         self._name_outputs()
+        self._fold_old_runs()
         self.sample()
         self._job.gaps.other_figures = lambda: self.status | self._totals(self._counts())
         self._timer = self._supervisor.spawn(self._keep_sampling())
@@ -83,6 +87,17 @@ class Monitor:
         while True:
             await asyncio.sleep(INTERVAL)
             self.sample()
+
+    def _fold_old_runs(self) -> None:
+        """Into one row, so that a job does not grow with the number of its runs."""
+        store, tables = self._job.store, self._job.tables
+        rows = {token: row for token, row in store.rows(STATUS) if "started" in row}
+        if store.has_workers:  # others may be live
+            rows = {token: row for token, row in rows.items() if row["at"] < now() - LONGEST_SILENCE * 10}
+        if len(old := sorted(rows, key=lambda token: rows[token]["at"])[:-RUNS_KEPT]) > 1:
+            for token in old:
+                tables.delete(STATUS, token)
+            tables.put(STATUS, old[0], combine(with_losses({token: rows[token] for token in old}, ())))
 
     async def _count_left(self) -> None:
         self._left = await self._job.tables.call(self._job.store.lengths)
@@ -151,9 +166,10 @@ class Monitor:
         status.update({"state": state, "detail": printable(detail)})
         return status
 
-    def _totals(self, counts: Counter[str]) -> dict[str, int]:
+    def _totals(self, counts: Counter[str]) -> dict[str, Any]:
         """They are stored as they stand at each commit, or a kill would have some counted twice."""
-        return {name: counts[stat] for name, stat in TOTALS.items()}
+        refresh = {name.removeprefix(REFRESH): n for name, n in counts.items() if name.startswith(REFRESH)}
+        return {name: counts[stat] for name, stat in TOTALS.items()} | {"refresh": refresh}
 
     def _counts(self) -> Counter[str]:
         counts: Counter[str] = Counter(self._crawler.stats.get_stats())

@@ -33,6 +33,8 @@ MEANINGS = {
     Reason.NOFOLLOW: "its page says nofollow",
     Reason.NOINDEX: "fetched, but it says noindex",
     Reason.BARREN: "its pattern gives nothing new",
+    Reason.NOTICE: "a notice of an outage stands in its place",
+    Reason.VANISHED: "it has vanished, with most of its site",
     Reason.ACTS: "it would act in your name",
     Reason.OUT_OF_SCOPE: "outside the scope",
     Reason.TOO_DEEP: "beyond the depth limit",

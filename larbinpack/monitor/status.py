@@ -15,6 +15,7 @@ HOSTS_SHOWN = 10
 LIVE_FILE = "larbin.live"
 
 FEWEST_FAILURES = 5  # that can make a crawl a failing one
+CHANGES = ("new", "changed", "gone", "unchanged")
 KEPT_QUEUES = ("failed", "held")
 
 # The worst first: of several workers, that one speaks for the job.
@@ -58,6 +59,7 @@ class Status(Tally):
     duplicates: int
     unchanged: int
     failed_tries: dict[str, int]  # that were repeated, by status or reason
+    refresh: dict[str, float]  # its round, the count of each change, not_checked and oldest_check
     # As things stand
     rate: float
     queues: dict[str, int]
@@ -109,6 +111,9 @@ def combine(runs: Sequence[Status]) -> Status:
         whole[count] = sum(run[count] for run in runs)
     whole.update(added_up(runs))  # type: ignore[typeddict-item]
     whole["failed_tries"] = _added(run["failed_tries"] for run in live)
+    if last := max((run["refresh"] for run in reversed(runs)), key=lambda figures: figures.get("round", 0)):
+        of_round = [run["refresh"] for run in runs if run["refresh"].get("round") == last.get("round")]
+        whole["refresh"] = last | {name: sum(each.get(name, 0) for each in of_round) for name in CHANGES}
     good, bad = outcomes(whole)
     if whole["state"] in ("running", "idle") and is_mostly_failing(good, bad):
         whole.update({"state": "failing", "detail": f"{bad:,} of {good + bad:,} URLs"})

@@ -1,11 +1,14 @@
 """Figures in words, for the terminal and the log."""
 
+from __future__ import annotations
+
 import re
+import time
 from collections.abc import Iterable, Mapping
 
 from larbinpack.job.gaps import added_up
 from larbinpack.job.summing import by_kind
-from larbinpack.monitor.status import Status, queued
+from larbinpack.monitor.status import CHANGES, Status, queued
 from larbinpack.summary import Summary
 from larbinpack.urls.parse import without_credentials
 
@@ -33,6 +36,10 @@ def duration(seconds: float) -> str:
     if hours >= 48:
         return f"{hours // 24}d {hours % 24}h"
     return f"{hours}h {minutes:02}m" if hours else f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def moment(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds)) if seconds else "before this job"
 
 
 def size(count: float) -> str:
@@ -80,6 +87,10 @@ def results(status: Status, summary: Summary, *, is_stored: bool) -> list[tuple[
     rows = [("Pages", f"{status['pages']:,} ({size(status['bytes'])} downloaded)")]
     if status["items"] != status["pages"]:
         rows.append(("Items", f"{status['items']:,}"))
+    if refresh := status["refresh"]:
+        rows.append(("Changes", ", ".join(f"{refresh.get(name, 0):,} {name}" for name in CHANGES)))
+        oldest = moment(refresh.get("oldest_check", 0))
+        rows.append(("Not checked", f"{refresh.get('not_checked', 0):,}; the oldest check is from {oldest}"))
     rows += [("Duplicates", f"{status['duplicates']:,}"), ("Failures", breakdown(summary.failed))]
     if summary.skipped:
         rows.append(("Not followed", breakdown(summary.skipped)))

@@ -1,5 +1,7 @@
 """What a job needs of its store."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,9 +13,10 @@ from larbinpack.errors import JobError
 from larbinpack.frontier.clock import ClockState
 from larbinpack.frontier.shard import Changes, Entry, Offer, Queue, Saved
 from larbinpack.seen.table import Logs
-from larbinpack.stores.tables import JOB, Table, V, Value
+from larbinpack.stores.tables import JOB, TIMELINES, Table, Timeline, V, Value
 
 FORMAT = 3
+TIMELINE_NAMES = {timeline.name for timeline in TIMELINES}
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -99,6 +102,14 @@ class Store(ABC):
     @abstractmethod
     def raw_rows(self, table: str) -> Iterator[tuple[str, bytes]]:
         """All committed rows of a table, in any order."""
+
+    @abstractmethod
+    def before(self, timeline: Timeline, moment: float) -> Iterator[str]:
+        """The keys of its committed rows that lie before a moment, about the earliest first."""
+
+    @abstractmethod
+    def count_before(self, timeline: Timeline, moment: float) -> tuple[int, float | None]:
+        """How many do, and the earliest of all."""
 
     @abstractmethod
     def spend(self, budget: str, spender: str, limit: int) -> bool:

@@ -33,6 +33,7 @@ _STATUS_DEFAULTS: dict[str, Any] = {
     "left": {},
     "examples": {},
     "held": {},
+    "refresh": {},
     "failed_tries": {},
     "is_at_limit": False,  # format 3
 }

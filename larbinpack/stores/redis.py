@@ -17,6 +17,8 @@ A shard's keys share one hash tag, ``larbin:{<job>:<shard>}:``, and no command s
 Tables (under ``notes``), budgets, input and address turns belong to no shard; each has a tag of its own.
 """
 
+from __future__ import annotations
+
 import asyncio
 import secrets
 import time
@@ -36,6 +38,7 @@ from larbinpack.frontier.shard import Entry, Offer, Queue, Saved, home_of
 from larbinpack.stores import tables
 from larbinpack.stores.base import (
     FORMAT,
+    TIMELINE_NAMES,
     Args,
     Batch,
     Due,
@@ -48,7 +51,7 @@ from larbinpack.stores.base import (
 )
 from larbinpack.stores.redis_client import RedisClient, script
 from larbinpack.stores.redis_input import Input, start_urls_of
-from larbinpack.stores.tables import FORMAT_VERSION, JOB, SHARD_COUNT
+from larbinpack.stores.tables import FORMAT_VERSION, JOB, SHARD_COUNT, Timeline
 from larbinpack.stores.wire import (
     CHUNK,
     Command,
@@ -68,12 +71,15 @@ FEWEST_BUCKETS = 16  # tags over which to spread what belongs to no shard
 LARGE_TABLES = {
     table.name
     for table in (
-        tables.HISTORY,
-        tables.SKIPPED_LINKS,
-        tables.INHERITED,
-        tables.LINKS,
-        tables.SKETCHES,
-        tables.BANDS,
+        *(
+            tables.HISTORY,
+            tables.SKIPPED_LINKS,
+            tables.INHERITED,
+            tables.LINKS,
+            tables.SKETCHES,
+            tables.BANDS,
+        ),
+        *(tables.TRACKED, tables.OWNERS, *tables.TIMELINES),
     )
 }
 MAIL_BYTES = 2 << 20  # read from one inbox at a time
@@ -234,8 +240,10 @@ class RedisStore(Store):
         commands: dict[tuple[str, str], list[str | bytes]] = {}
         for table, rows in batch.rows.items():
             for key, value in rows.items():
-                command = "HSET" if value else "HDEL", self._bucket(table, key)
-                commands.setdefault(command, []).extend((key, value) if value else (key,))
+                name, fields = ("HSET", [key, value]) if value else ("HDEL", [key])
+                if table in TIMELINE_NAMES:
+                    name, fields = "ZADD" if value else "ZREM", fields[::-1]
+                commands.setdefault((name, self._bucket(table, key)), []).extend(fields)  # type: ignore[arg-type]
         return [(*command, *fields) for command, fields in commands.items()]
 
     def raw_values(self, table: str, keys: Sequence[str]) -> list[bytes | None]:
@@ -245,6 +253,20 @@ class RedisStore(Store):
         for bucket in range(self._buckets(table)):
             for key, value in self.client.fields(self.key(f"notes{bucket}", table)):
                 yield key.decode(), value
+
+    def _sets(self, timeline: Timeline) -> list[str]:
+        return [self.key(f"notes{bucket}", timeline.name) for bucket in range(self._buckets(timeline.name))]
+
+    def before(self, timeline: Timeline, moment: float) -> Iterator[str]:
+        for key in self._sets(timeline):
+            yield from map(bytes.decode, self.run([("ZRANGEBYSCORE", key, "-inf", f"({moment}")])[0])
+
+    def count_before(self, timeline: Timeline, moment: float) -> tuple[int, float | None]:
+        sets = self._sets(timeline)
+        firsts = zip(sets, self.run([("ZRANGE", key, 0, 0) for key in sets]), strict=True)
+        times = self.run([("ZSCORE", key, first[0]) for key, first in firsts if first])
+        count = sum(self.run([("ZCOUNT", key, "-inf", f"({moment}") for key in sets]))
+        return count, min((float(each) for each in times if each is not None), default=None)
 
     def _budget(self, budget: str) -> str:
         return self.key(f"budgets{crc32(budget.encode()) % FEWEST_BUCKETS}", budget)

@@ -20,6 +20,7 @@ from larbinpack.plumbing import replacing
 from larbinpack.seen.table import Logs
 from larbinpack.stores.base import (
     FORMAT,
+    TIMELINE_NAMES,
     Batch,
     Due,
     QueueFront,
@@ -28,14 +29,14 @@ from larbinpack.stores.base import (
     pack_clock,
     unpack_clock,
 )
-from larbinpack.stores.tables import SHARD_STATE
+from larbinpack.stores.tables import SHARD_STATE, Timeline
 
 FILE_NAME = "larbin.sqlite"
 # What format 1 lacks. Running it again changes nothing.
 ADDITIONS = f"""
 INSERT OR IGNORE INTO lengths VALUES (4, 0), (5, 0);
-CREATE TABLE IF NOT EXISTS revisits (key TEXT PRIMARY KEY, due REAL) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS revisits_by_due ON revisits (due);
+CREATE TABLE IF NOT EXISTS times (topic TEXT, key TEXT, at REAL, PRIMARY KEY (topic, key)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS timelines ON times (topic, at);
 PRAGMA user_version = {FORMAT};
 """
 SCHEMA = f"""
@@ -170,9 +171,11 @@ class SqliteStore(Store):
             for changes in batch.shards.values():
                 self._apply(changes)
             for table, rows in batch.rows.items():
-                db.executemany("REPLACE INTO notes VALUES (?, ?, ?)", [(table, *n) for n in rows.items()])
+                place, value = ("times", float) if table in TIMELINE_NAMES else ("notes", bytes)
+                kept = [(table, key, value(row)) for key, row in rows.items() if row]
+                db.executemany(f"REPLACE INTO {place} VALUES (?, ?, ?)", kept)
                 deleted = [(table, key) for key, row in rows.items() if not row]
-                db.executemany("DELETE FROM notes WHERE topic = ? AND key = ?", deleted)
+                db.executemany(f"DELETE FROM {place} WHERE topic = ? AND key = ?", deleted)
             db.executemany(
                 "DELETE FROM input WHERE rowid = (SELECT rowid FROM input WHERE line = ?)",
                 [(line,) for line in batch.consumed],
@@ -246,6 +249,17 @@ class SqliteStore(Store):
     def raw_rows(self, table: str) -> Iterator[tuple[str, bytes]]:
         return self._db.execute("SELECT key, value FROM notes WHERE topic = ?", [table])
 
+    def before(self, timeline: Timeline, moment: float) -> Iterator[str]:
+        query = "SELECT key FROM times WHERE topic = ? AND at < ? ORDER BY at"
+        return (key for (key,) in self._db.execute(query, [timeline.name, moment]))
+
+    @_explained
+    def count_before(self, timeline: Timeline, moment: float) -> tuple[int, float | None]:
+        rows = "FROM times WHERE topic = ?1"
+        query = f"SELECT (SELECT count(*) {rows} AND at < ?2), (SELECT min(at) {rows})"
+        count, earliest = self._db.execute(query, [timeline.name, moment]).fetchone()
+        return count, earliest
+
     @_explained
     def spend(self, budget: str, spender: str, limit: int) -> bool:
         with self._db as db:
@@ -306,15 +320,7 @@ class SqliteStore(Store):
 
     @_explained
     def clear(self) -> int:
-        tables = (
-            "lanes",
-            "entries",
-            "logs",
-            "notes",
-            "places",
-            "budgets",
-            *["revisits"] * (self.version >= 3),
-        )
+        tables = ["lanes", "entries", "logs", "notes", "places", "budgets", *["times"] * (self.version >= 3)]
         with self._db as db:
             db.execute("UPDATE lengths SET length = 0")
             return sum(db.execute(f"DELETE FROM {table}").rowcount for table in tables)

@@ -1,7 +1,9 @@
 """All that a job stores besides its queue and seen tables. Each row is JSON, under a key of text."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, Generic, NotRequired, TypedDict, TypeVar
 
 V = TypeVar("V")
 
@@ -9,6 +11,11 @@ V = TypeVar("V")
 @dataclass(frozen=True)
 class Table(Generic[V]):
     name: str
+
+
+@dataclass(frozen=True)
+class Timeline(Table[float]):
+    """Each row is a time, and the rows are read in that order."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,9 @@ class Record(TypedDict, total=False):
     content: str  # of the written fields, without what rotates,
     digest: str  # of what duplicates share, if that is not the body,
     text: str  # and in format 1, of the text
+    title: str  # and of the title
+    size: int
+    at: int  # when it was fetched
     noindex: bool
     is_copy: bool  # a duplicate that pages=all would write
     items: int  # how many a hook made of it
@@ -41,6 +51,43 @@ class Record(TypedDict, total=False):
     is_queued: bool  # the failure may pass, and the link is in the failed queue
     is_left: bool  # the trouble was not its own
     lacks: str  # what is missing of a page or a sitemap that was read in part
+
+
+class Missing(TypedDict):
+    status: int  # 200 if it has turned noindex
+    to: str | None
+
+
+class Tracked(TypedDict, total=False):
+    """What a refresh knows of a URL."""
+
+    link: str
+    page: Record  # as it was last written, unless it has gone since
+    listing: Record  # if it is a sitemap or a feed
+    settings: list[str]  # digests of those that it was read and followed under
+    links: str  # a digest
+    checked: float  # 0 if that is not known
+    changed: float
+    due: float
+    rate: tuple[float, float, int]
+    is_queued: bool
+    is_unsettled: bool  # its sitemap cannot tell of a second change on the same day
+    missing: Missing
+    doubted_at: float  # when it first looked like a notice
+    misses: int  # failures in a row
+    is_spent: bool  # it is not there, or no longer
+    is_copy: bool
+
+
+class Round(TypedDict):
+    """One refresh of the job, however many runs it takes."""
+
+    began: float
+    gaps: list[float]  # between the last rounds
+    age: float
+    settings: str
+    is_whole: bool  # every row is looked at, as the settings are new
+    has_adopted: NotRequired[bool]  # what ``since`` names
 
 
 class Tally(TypedDict):
@@ -102,6 +149,16 @@ ANSWERED = Table[bool]("answered")  # the origins that have, at any time in this
 TEST_PAGES = Table[PrivatePage]("test pages")  # by host
 INHERITED = Table[Record]("inherited")  # what an earlier job knew; it stands in for pages not reached
 PATTERNS = Table[Any]("patterns")  # by host: what its URLs have given
+TRACKED = Table[Tracked]("tracked")  # by each URL's canonical spelling, as are these three:
+PAGE_CHECKS, OTHER_CHECKS, DUE = TIMELINES = (
+    Timeline("page checks"),
+    Timeline("other checks"),
+    Timeline("due"),
+)
+OWNERS = Table[list[str]]("owners")  # by site and content: the page that has it, and some of its copies
+LISTINGS = Table[dict[str, str]]("listings")  # by sitemap or feed: the date of each entry
+HABITS = Table[Any]("habits")  # by host
+ADDED_SEEDS = Table[bool]("added seeds")  # that came as input
 ROBOTS = Table[StoredRobots]("robots")  # by origin
 SEED_ROWS = Table[SeedRow]("rows")  # by file and line
 SPENT_BUDGETS = Table[str]("stopped")  # by seed: the setting that ended its crawl
@@ -130,6 +187,8 @@ WIDENED_RULES = Value[list[str]]("widened rules")
 LISTS_SKIPPED = Value[bool]("lists skipped")  # whether every run has filled SKIPPED_LINKS
 MUST_RECONSIDER = Value[bool]("reconsider")  # a rule has come to allow more than when links were skipped
 MUST_WRITE_MORE = Value[bool]("write more")  # the same for pages that were fetched and left out
+ROUND = Value[Round]("refresh")
+IS_TRACKED = Value[bool]("tracked")  # whether the last run was a refresh
 HAS_FINISHED = Value[bool]("finished")  # whether the last run ran out of work
 HAS_HISTORY = Value[bool]("history")
 IS_AUDIT = Value[bool]("audit")

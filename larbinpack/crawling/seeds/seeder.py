@@ -22,7 +22,7 @@ from larbinpack.crawling.seeds.sources import Row, Seed, Source, parse_seed
 from larbinpack.job.job import Job
 from larbinpack.job.link import FORCED, GUESS, PRIVATE, SEED, Link
 from larbinpack.stores.base import Fenced
-from larbinpack.stores.tables import SEED_COUNT, SEED_ROWS, SEEDS, SeedRow
+from larbinpack.stores.tables import ADDED_SEEDS, SEED_COUNT, SEED_ROWS, SEEDS, SeedRow
 from larbinpack.urls.parse import Base, without_credentials
 from larbinpack.urls.scope import MAX_LINKED_SEEDS, Owner
 
@@ -136,6 +136,8 @@ class Seeder:
         seed = parse_seed(given.url)
         assert seed
         accepted = self._queue(seed, given)
+        if self._tables.store.durable:
+            self._tables.put(ADDED_SEEDS, seed.url, True)
         self._engine.wake()
         return accepted
 

@@ -127,7 +127,8 @@ class Evidence:
     settings: str  # a digest of those under which it holds
     forms: dict[str, Form] = field(default_factory=dict)
     areas: dict[str, Area] = field(default_factory=dict)
-    marks_all: bool | None = None  # whether its first page is noindex
+    first_page: str = ""
+    marks_all: bool | None = None  # whether that is noindex
     has_doubt: bool = False  # some fetch gave nothing
     copies: int = 0  # that were found, or that wait for their original
     can_shorten: bool = True  # no URL has failed for lack of a parameter

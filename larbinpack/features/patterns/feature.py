@@ -5,14 +5,18 @@ been counted, so samples can be spread over them. Those that are held back stay 
 and judged anew as soon as a sample gives something.
 """
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import lru_cache, partial
 
 from larbinpack.crawling.feature import Feature
 from larbinpack.crawling.follow import BEHIND, Follower
 from larbinpack.crawling.link_filter import Refusal
+from larbinpack.crawling.reading import Reading
 from larbinpack.crawling.visit import Visit
 from larbinpack.errors import FetchError, Reason
+from larbinpack.extract.gist import passages_of
 from larbinpack.features.patterns.address import Address
 from larbinpack.features.patterns.choice import Choice, Trial
 from larbinpack.features.patterns.copies import has_variant
@@ -24,7 +28,7 @@ from larbinpack.fetch.robots import Robots, RobotsFile
 from larbinpack.frontier.shard import Queue
 from larbinpack.job.in_flight import InFlight, Requeued
 from larbinpack.job.job import Job
-from larbinpack.job.link import COUNTED, FORCED, SEED, SHORTENED, WANTED, Link
+from larbinpack.job.link import COUNTED, FORCED, REVISIT, SEED, SHORTENED, VANISHED, WANTED, Link
 from larbinpack.job.outcomes import Done, Failed, Held, Later, Moved, Outcome
 from larbinpack.job.side_queues import kept_queue
 from larbinpack.job.timing import now
@@ -35,15 +39,15 @@ _address_of = lru_cache(maxsize=256)(Address)  # for referrers
 
 
 class Patterns(Feature):
-    def __init__(self, job: Job, follower: Follower, robots: Robots) -> None:
-        self._job, self._follower, self._robots = job, follower, robots
-        self._sites, self._choice = Sites(job), Choice(job, follower)
+    def __init__(self, job: Job, follower: Follower, reading: Reading, robots: Robots) -> None:
+        self._job, self._follower, self._reading, self._robots = job, follower, reading, robots
+        self._sites, self._choice = Sites(job), Choice(job, follower, reading)
         self._prefer, self._obeys_robots = job.options.prefer, job.options.scrapy.obeys_robots
         self._trials: dict[InFlight, Trial] = {}
 
     def when_due(self, flight: InFlight) -> Outcome | None:
         link: Link = flight.target.subject
-        if not link.kind.is_crawled or link.again or flight.refusal:
+        if not link.kind.is_crawled or (link.again and not link.flags & WANTED) or flight.refusal:
             return None
         site, address = self._sites.of(flight), Address(link.url)
         prospect, most = _prospect(site, link, address), None
@@ -67,7 +71,7 @@ class Patterns(Feature):
     def _is_asked_for(self, flight: InFlight, link: Link) -> bool:
         is_begun = link.hops or link.tries or link.rounds
         is_preferred = flight.entry.rank < 0 or (self._prefer and self._follower.prefers(link.url))
-        return bool(link.flags & (SEED | FORCED | WANTED) or is_begun or is_preferred)
+        return bool(link.flags & (SEED | FORCED | WANTED | REVISIT | VANISHED) or is_begun or is_preferred)
 
     def _hold_back(self, site: Site, prospect: Prospect, flight: InFlight) -> Outcome | None:
         link, address = flight.target.subject, prospect.address
@@ -134,19 +138,20 @@ class Patterns(Feature):
             site.waiting = None
             waiting.frontier.release(waiting.host_queue)
 
-    async def before_fetch(self, visit: Visit) -> None:
-        if (trial := self._trials.get(visit.flight)) and self._choice.compares:
-            trial.is_looked_at = trial.prospect.needs_a_look()
-            is_sure = trial.is_looked_at or trial.site.evidence.copies
-            visit.wanted = replace(visit.wanted, gist="always") if is_sure else visit.wanted
+    async def after_follow(self, visit: Visit) -> None:
+        if visit.link.again and (trial := self._trials.get(visit.flight)):
+            await self._choice.look_again(visit, trial)
 
     async def before_write(self, visit: Visit) -> Outcome | None:
         if not (trial := self._trials.get(visit.flight)):
             return None
         outcome = await self._choice.choose(visit, trial)
-        if likeness := trial.likeness:
+        if not outcome and visit.document.is_html and trial.prospect.needs_a_look():
+            passages = await self._reading.read_more(visit, passages_of)
+            trial.novelty = novelty_of(passages, visit.link.url, trial.site.memory)
+        if (likeness := trial.likeness) and trial.prospect.address.pairs:
             trial.prospect.form.can_be_bare |= likeness.is_bare
-            digest = likeness.whole & 0xFFFFFFFF
+            digest = (likeness.gist.whole if likeness.gist else 0) & 0xFFFFFFFF
             self._learn(trial.site, trial.prospect.compare(likeness.agreed, likeness.differed, digest))
         return outcome
 
@@ -159,11 +164,9 @@ class Patterns(Feature):
         if link.flags & SHORTENED and isinstance(outcome, Failed) and evidence.can_shorten:
             evidence.can_shorten = False
             self._learn(site, is_refuted=True)
-        if gain := trial.gain or _gain_of(link, outcome):
+        if gain := None if link.flags & VANISHED or link.again else trial.gain or _gain_of(link, outcome):
             trial.is_original = trial.gain is None and isinstance(outcome, Done)
-            novelty, gist = None, visit.document.gist if hasattr(visit, "document") else None
-            if gist and gain is Gain.CONTENT and trial.is_looked_at and trial.prospect.is_self_made:
-                novelty = novelty_of(gist, link.url, site.memory)
+            novelty = trial.novelty
             self._learn(site, trial.prospect.learn(gain, novelty))
             first = replace(link, url=link.hops[0].url) if link.hops and gain is Gain.CONTENT else None
             if first and first.host == link.host:

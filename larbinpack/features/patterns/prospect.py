@@ -29,7 +29,7 @@ DEEP = 4  # from here on, any link may be part of a trap
 LONGEST_CHAIN, LONGEST_RUN = 100, 180  # of pages with nothing new: one after the other, and in all
 BUSH_RUN = 60
 FILTER_FORMS, FILTER_RUN = 6, 24
-FIRST_TRUST, MOST_UNSEEN = 32, 64
+FIRST_UNSEEN, MOST_UNSEEN = 24, 256
 MOST_STEPS_BACK = 3
 
 
@@ -68,8 +68,7 @@ class Prospect:
         if not (self._is_step or self._is_next_page or is_remade or self._link.depth >= DEEP):
             return
         if (chain := areas.get(area := address.area)) is None:
-            trust = 0 if address.pairs else FIRST_TRUST
-            chain = Area(depth=self._link.depth, trust=trust, unseen=trust // 4)
+            chain = Area(depth=self._link.depth, unseen=FIRST_UNSEEN // (3 if address.pairs else 1))
             with_room(areas, MOST_AREAS)[area] = chain
         self._chain = chain
         if is_remade and len(address.names) > 1 and not self._is_next_page:
@@ -112,16 +111,13 @@ class Prospect:
         return False
 
     def needs_a_look(self) -> bool:
-        """Whether its gist is needed to tell if the page is new. A pattern earns trust, and then few are."""
-        if chain := self._chain:
-            if not chain.unseen or (self._filters and not self.form.is_thriving):
-                return True
-            chain.unseen -= 1
-        return any(self.form.agreed.get(name, 0) >= 0 for name in self.address.names)
-
-    @property
-    def is_self_made(self) -> bool:
-        return self._chain is not None
+        """Whether to find out if the page says anything new. An area earns trust, and then few are read."""
+        if not (chain := self._chain):
+            return False
+        if not chain.unseen or (self._filters and not self.form.is_thriving):
+            return True
+        chain.unseen -= 1
+        return False
 
     def hold(self) -> Hold | None:
         if not self._evidence.has_doubt:
@@ -183,7 +179,7 @@ class Prospect:
                 gain = Gain.LITTLE if gain is Gain.CONTENT and not is_new else gain
                 area.add(Gain.CONTENT if is_new else Gain.LITTLE, referrer)
                 area.trust = area.trust + 1 if is_new else 0
-                area.unseen = min(area.trust // 4, MOST_UNSEEN)
+                area.unseen = min(4 ** min(area.trust - 2, 8), MOST_UNSEEN) if area.trust > 2 else 0
                 if is_new:
                     area.depth = max(area.depth, link.depth)
                     touched.append(area)

@@ -65,7 +65,8 @@ class Sites:
         if row and row["settings"] == self._settings:
             self._add(flight.host_queue, Evidence.from_row(row))
         else:
-            self._add(flight.host_queue, Evidence(self._settings, marks_all=row and row["marks_all"]))
+            kept = {name: row[name] for name in ("first_page", "marks_all")} if row else {}
+            self._add(flight.host_queue, Evidence(self._settings, **kept))
         flight.frontier.release(flight.host_queue)
         self._job.supervisor.engine.wake()
 

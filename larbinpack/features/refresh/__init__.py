@@ -1,1 +1,1 @@
-"""Write only what is new, changed or gone."""
+"""``refresh=AGE`` and ``since=JOB``: check pages again, and write only what is new, changed or gone."""

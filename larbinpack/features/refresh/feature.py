@@ -1,166 +1,264 @@
-"""``since=``: crawl against an earlier job, and write only what is new, changed or gone.
+"""Hold each visit against what the job knew of its URL, write what has changed, and plan the next check."""
 
-Every URL that the earlier job knew is queued again, so discovery goes on though a 304 shows no links,
-and a page that has gone is noticed though nothing links to it any more.
-"""
+from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
-from itertools import islice
+import re
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
+from larbinpack.crawling.digests import digest_of_body
 from larbinpack.crawling.feature import Feature
-from larbinpack.crawling.follow import AFTER_LINKS, Follower
-from larbinpack.crawling.link_filter import Refusal
+from larbinpack.crawling.link_crawl import LinkCrawl
 from larbinpack.crawling.page import Page
-from larbinpack.crawling.rules import reading_of, rules_of
-from larbinpack.crawling.seeds.seeder import Seeder
 from larbinpack.crawling.visit import Visit
-from larbinpack.crawling.writing import Writing
-from larbinpack.errors import Reason
+from larbinpack.errors import FetchError, Reason
 from larbinpack.extract.document import Document
-from larbinpack.job.history import is_written
+from larbinpack.extract.steady import steady_markup
+from larbinpack.features.refresh import hints
+from larbinpack.features.refresh.adoption import Adoption, settings_of
+from larbinpack.features.refresh.changes import Owners, is_same
+from larbinpack.features.refresh.checks import Checks, digest_of_links
+from larbinpack.features.refresh.ledger import Ledger, link_of
+from larbinpack.features.refresh.notices import Notices, is_replaced
+from larbinpack.features.refresh.rounds import Rounds
+from larbinpack.features.refresh.vanishing import LAST, doubt, vanish
+from larbinpack.fetch.session import Session
 from larbinpack.job.job import Job
-from larbinpack.job.link import GUESS, SEED, Link
-from larbinpack.job.outcomes import Done, Failed, Moved, Outcome
-from larbinpack.seen.table import BitTable
+from larbinpack.job.link import FORCED, HINTED, SEED, VANISHED, Link
+from larbinpack.job.outcomes import Done, Failed, Held, Later, Moved, Outcome
+from larbinpack.job.timing import now
+from larbinpack.net.messages import Fetched
 from larbinpack.stores.base import Store
-from larbinpack.stores.migration import link_in, rules_in
-from larbinpack.stores.tables import HISTORY, INHERITED, READING, Record
+from larbinpack.stores.tables import Missing, Record, Tracked
 from larbinpack.urls.key import hash128, variant
-from larbinpack.urls.parse import site_of
 
-SLICE = 1000
 GONE = {301, 308, 404, 410}
+PUBLISH_EVERY = 10.0
+_CODING_IN_TAG = re.compile(r'-(?:gzip|br|zstd)(?="$)')  # Apache adds it, and then does not know the tag
 
 
 class Refresh(Feature):
-    def __init__(
-        self, job: Job, earlier: Store, seeder: Seeder, follower: Follower, writing: Writing
-    ) -> None:
-        self._job, self._earlier, self._follower, self._writing = job, earlier, follower, writing
-        options, self._supervisor = job.options, job.supervisor
-        # Under other rules, a page that has not changed may still have new links to follow.
-        self._is_read_alike = earlier.value(READING) in (None, reading_of(options))
-        is_followed_alike = rules_in(earlier) == rules_of(options) and not options.audit
-        self._is_conditional = is_followed_alike and self._is_read_alike and options.render == "never"
-        self._seeds = BitTable("seeds", {}, 100_000)
-        seeder.on_seed.append(self._add_seed)
+    def __init__(self, job: Job, links: LinkCrawl, session: Session, earlier: Store | None) -> None:
+        self._job, self._follower, self._writing, self._session = job, links.follower, links.writing, session
+        self._earlier = Adoption(earlier, job.options) if earlier else None
+        self._ledger = ledger = Ledger(job, links.follower)
+        self._owners, self._notices = Owners(job, ledger), Notices()
+        self._hints = hints.Hints(job, ledger, links.follower)
+        self._rounds = Rounds(job, ledger, self._owners, links.seeder, links.follower, self._earlier)
+        self._settings, self._checks = (
+            settings_of(job.options),
+            Checks(job, ledger, self._owners, self._hints),
+        )
+        self._rows: WeakKeyDictionary[Visit, Tracked | None] = WeakKeyDictionary()
+        self._changes: WeakKeyDictionary[Visit, str] = WeakKeyDictionary()
+        job.on_last_flush.append(self._rounds.publish)
 
-    def _add_seed(self, url: str, _: str) -> None:
-        self._seeds.add(_seed_key(url))
-        self._seeds.changes()
+    @property
+    def _began(self) -> float:
+        return self._rounds.round["began"]
 
     async def start(self) -> None:
-        links = self._earlier_links()
-        while batch := await self._supervisor.call(self._earlier, lambda: list(islice(links, SLICE))):
-            for link, key, record in batch:
-                if record:
-                    self._job.tables.put(INHERITED, key, record)
-                if self._is_still_wanted(link):
-                    flags = link.flags & ~(SEED | GUESS)
-                    anew = Link(link.url, link.depth, link.site_depth, link.referrer, *link.owner, flags)
-                    # Duplicates and failures come after the pages that they may be copies of.
-                    self._follower.offer(anew, 0 if record else AFTER_LINKS)
-            self._supervisor.engine.wake()
-            await asyncio.sleep(0)
+        for work in (self._rounds.run(), self._keep_publishing()):
+            self._job.supervisor.spawn(work)
 
-    def _earlier_links(self) -> Iterator[tuple[Link, str, Record | None]]:
-        store = self._earlier
-        for table in (HISTORY, INHERITED):
-            for key, record in store.rows(table):
-                if "link" in record and not record.get("gone"):
-                    written = self._last_written(key)
-                    if table is HISTORY or written == record:
-                        yield Link.from_record(record["link"].encode()), key, written
-        for host_queue, _ in store.host_queues():
-            for queued in filter(None, (link_in(entry.record) for entry in store.entries(host_queue))):
-                yield Link.from_record(queued), "", None
+    def has_work(self) -> bool:
+        return self._rounds.is_pending
 
-    def _is_still_wanted(self, link: Link) -> bool:
-        if not link.kind.is_crawled or (len(self._seeds) and _seed_key(link.seed) not in self._seeds):
-            return False
-        return not isinstance(self._follower.filter.judge_again(link), Refusal)
+    async def _keep_publishing(self) -> None:
+        activity = None
+        while True:
+            if activity != (activity := self._job.queue.activity):
+                await self._rounds.publish()
+            await asyncio.sleep(PUBLISH_EVERY)
 
-    def _last_written(self, key: str) -> Record | None:
-        """The page as it was last written, unless it has gone since."""
-        for table in (HISTORY, INHERITED):
-            record = self._earlier.row(table, key) or {}
-            if is_written(record) or record.get("gone"):
-                return None if record.get("gone") else record
+    async def _row_of(self, url: str) -> Tracked | None:
+        (row,) = await self._ledger.rows([key := self._ledger.key_of(url)])
+        if row or not self._earlier:
+            return row
+        if row := await self._job.supervisor.call(self._earlier.store, self._earlier.row, key):
+            for name in ("is_queued", "missing", "links"):  # these are the other job's business
+                row.pop(name, None)  # type: ignore[misc]
+        return row
+
+    async def before_fetch(self, visit: Visit) -> Outcome | None:
+        link, options = visit.link, self._job.options
+        if link.kind.is_reference:
+            return None
+        row = self._rows[visit] = await self._row_of(link.url)
+        visit.earlier = page = row.get("page") if row and not link.again else None
+        if link.kind.is_crawled:
+            is_suspect = bool(page or link.hops or (row and row.get("misses")))
+            visit.wanted = replace(
+                visit.wanted, notices=is_suspect or options.keep_open, feeds=bool(link.flags & SEED)
+            )
+        if not row or link.again:
+            return None
+        if link.flags & VANISHED and "missing" in row:
+            return await doubt(visit, self._ledger, self._session, self._began) or await self._write_gone(
+                visit, row
+            )
+        is_only_hinted = link.flags & HINTED and not (self._rounds.is_overdue(row) or row["due"] <= now())
+        if page and is_only_hinted and not hints.is_believed(await self._ledger.habits(link.host)):
+            link.again, self._changes[visit] = True, "passed over"  # so its history stays as it is
+            return Done(page, is_page=True)
+        record = page or row.get("listing")
+        if (
+            record
+            and self._knows_links(visit, row)
+            and options.render == "never"
+            and "is_shell" not in record
+        ):
+            if tag := record.get("etag"):
+                tags = dict.fromkeys([tag, _CODING_IN_TAG.sub("", tag)])
+                visit.request.headers[b"If-None-Match"] = [", ".join(tags).encode()]
+            if modified := record.get("modified"):
+                visit.request.headers[b"If-Modified-Since"] = [modified.encode()]
         return None
 
-    async def before_fetch(self, visit: Visit) -> None:
-        """Make the request conditional."""
-        link, headers = visit.link, visit.request.headers
-        if not link.kind.is_crawled:
-            return
-        key = self._job.keys.canonicalize(link.url)
-        visit.earlier = record = await self._supervisor.call(self._earlier, self._last_written, key)
-        if record and self._is_conditional and not (link.again or record.get("is_shell")):
-            if etag := record.get("etag"):
-                headers[b"If-None-Match"] = [etag.encode()]
-            if modified := record.get("modified"):
-                headers[b"If-Modified-Since"] = [modified.encode()]
+    def _knows_links(self, visit: Visit, row: Tracked) -> bool:
+        """Whether the page's links were followed as they would be today."""
+        link, earlier, level = visit.link, link_of(row), self._follower.filter.level
+        is_alike = link.root == earlier.root and link.seed == earlier.seed and not self._job.options.audit
+        is_as_deep = level(link.depth, link.site_depth) == level(earlier.depth, earlier.site_depth)
+        is_known_here = "due" in row and "links" in row  # to this job, and with its feeds
+        needs_more = link.flags & FORCED or (
+            not is_known_here and self._job.options.refresh is not None and link.flags & SEED
+        )
+        return is_alike and is_as_deep and row["settings"] == self._settings and not needs_more
 
     async def after_fetch(self, visit: Visit) -> Outcome | None:
-        is_unchanged = visit.fetched.status == 304
-        return self._unchanged(visit.link, visit.earlier.copy()) if is_unchanged and visit.earlier else None
+        if visit.fetched.status != 304 or not (row := self._rows.get(visit)):
+            return None
+        if visit.earlier:
+            return self._unchanged(visit, visit.earlier.copy())
+        return Done(row["listing"].copy()) if "listing" in row else None
 
-    async def before_write(self, visit: Visit) -> Outcome | None:
-        if visit.earlier and self._is_same(visit.page, visit.earlier, visit.record):
-            if "items" in visit.earlier:
-                visit.record["items"] = visit.earlier["items"]
-            return self._unchanged(visit.link, visit.record)
-        self._mark(visit.page, "changed" if visit.earlier else "new")
+    async def after_parse(self, visit: Visit) -> Outcome | None:
+        if visit not in self._rows:
+            return None
+        link, document, row = visit.link, visit.document, self._rows[visit]
+        visit.body_digest = digest_of_body(visit.fetched)
+        is_as_before = visit.earlier and visit.earlier["body"] == f"{visit.body_digest:x}"
+        if document.is_not_found and not is_as_before and is_replaced(visit):
+            led_here = await self._row_of(link.hops[0].url) if link.hops else None
+            if visit.earlier or (row and row.get("misses")) or (led_here and "page" in led_here):
+                await self._vanish_behind_redirect(visit, led_here)
+                raise FetchError(Reason.HTTP_ERROR, 'status 200, but it says "not found"', status=404)
+        if doubted := self._notices.check(visit, row):
+            return doubted
+        if link.flags & SEED:
+            self._hints.follow_feeds(visit)
         return None
 
-    async def finished(self, visit: Visit, outcome: Outcome) -> Outcome:
-        """Only the server's word makes a page gone: never an outage, a challenge, robots.txt or a budget."""
-        if not visit.earlier or visit.link.again:
-            return outcome
+    async def _vanish_behind_redirect(self, visit: Visit, row: Tracked | None) -> None:
         if (
-            isinstance(outcome, Moved)
-            and outcome.status in GONE
-            and not self._follower.is_same(visit.link, outcome.to)
+            row
+            and "page" in row
+            and not row.get("is_queued")
+            and (link := link_of(row)).host == visit.link.host
         ):
-            await self._write_gone(visit, outcome.to)
-            return outcome._replace(is_gone=True)
-        if outcome.error and outcome.error.reason is Reason.HTTP_ERROR and outcome.error.status in GONE:
-            await self._write_gone(visit, None)
-            return Failed(outcome.error, is_gone=True)
-        return outcome
+            later = vanish(
+                row, await self._ledger.habits(link.host), Missing(status=404, to=None), self._began
+            )
+            self._ledger.put(self._ledger.key_of(link.url), row)
+            self._follower.offer(later.link, LAST, key=None, level=None)
 
-    async def close(self) -> None:
-        self._earlier.close()
+    async def after_follow(self, visit: Visit) -> None:
+        if visit in self._rows and self._job.is_resumed:
+            row, habits = self._rows[visit], await self._ledger.habits(visit.link.host)
+            if habits.has_missing and (not row or row.get("links") != digest_of_links(visit.document)):
+                await self._hints.take_links(visit, self._began)
 
-    def _is_same(self, page: Page, earlier: Record, record: Record) -> bool:
-        if "content" in record and "content" in earlier:
-            return record["content"] == earlier["content"]
-        if "text" in earlier and (names := self._writing.digests.texts):  # all that format 1 knows
-            text = "\n".join(page[name] or "" for name in names).encode(errors="replace")
-            return earlier["body"] == record["body"] or earlier["text"] == f"{hash128(text):x}"
-        is_marked_alike = earlier.get("noindex", False) == record.get("noindex", False)
-        return self._is_read_alike and is_marked_alike and record["body"] == earlier["body"]
+    async def before_write(self, visit: Visit) -> Outcome | None:
+        link, page, record, row = visit.link, visit.page, visit.record, self._rows.get(visit)
+        if "content" not in record and visit.document.is_html:
+            record["content"] = f"{variant(hash128(steady_markup(visit.fetched.body)), self._settings[0]):x}"
+        if visit.earlier and row:
+            texts, is_read_alike = self._writing.digests.texts, row["settings"][0] == self._settings[0]
+            if is_same(page, texts, visit.earlier, record, is_read_alike=is_read_alike):
+                return self._unchanged(visit, record)
+        elif self._job.options.dedup in ("exact", "near") and page.digest and not page.file:
+            if await self._owners.is_copy(link, self._ledger.key_of(link.url), record, self._began):
+                for listener in self._job.on_left_out:
+                    await listener(visit.fetched, link)
+                error = FetchError(
+                    Reason.DUPLICATE, "the same content was written before", status=record["status"]
+                )
+                return Done(record, is_page=True, error=error)
+            page.digest = variant(page.digest, self._began)  # what earlier rounds wrote may be gone
+        self._mark(visit, page, "changed" if visit.earlier else "new")
+        return None
 
-    def _mark(self, page: Page, change: str, moved_to: str | None = None) -> None:
+    def _mark(self, visit: Visit, page: Page, change: str, moved_to: str | None = None) -> None:
         page |= {"change": change, "moved_to": moved_to}
-        self._job.counts[f"larbin/refresh/{change}"] += 1
+        self._changes[visit] = change
 
-    def _unchanged(self, link: Link, record: Record) -> Done:
-        """It never reaches the pipeline, which must still know its copies."""
-        self._job.counts["larbin/refresh/unchanged"] += 1
-        digest = int(record.get("digest") or record["body"], 16)
-        for each in (digest, *(variant(digest, number + 1) for number in range(record.get("items", 0)))):
-            self._job.duplicates.remember(link.host, each)
+    def _unchanged(self, visit: Visit, record: Record) -> Done:
+        self._changes[visit] = "unchanged"
         return Done(record, is_page=True)
 
-    async def _write_gone(self, visit: Visit, moved_to: str | None) -> None:
-        page = self._writing.pages.make(visit.link, visit.fetched, Document(visit.link.url))
+    async def _write_gone(self, visit: Visit, row: Tracked) -> Outcome:
+        link, status, target = visit.link, row["missing"]["status"], row["missing"]["to"]
+        page = self._writing.pages.make(link, Fetched(link.url, status, {}), Document(link.url))
         page.fetched = None
-        self._mark(page, "gone", moved_to)
+        self._mark(visit, page, "gone", target)
         await self._writing.project.deliver(visit.flight, page)
+        if visit.flight.error and visit.flight.error.reason is Reason.CODE_ERROR:
+            raise visit.flight.error
+        if target:
+            return Moved(target, status, is_gone=True)
+        if status in GONE:
+            return Failed(FetchError(Reason.HTTP_ERROR, f"status {status}", status=status), is_gone=True)
+        error = FetchError(Reason.NOINDEX, "it says noindex", status=status)
+        return Done(Record(status=status, gone=True), is_page=True, error=error)
+
+    async def finished(self, visit: Visit, outcome: Outcome) -> Outcome:
+        link, change = visit.link, self._changes.get(visit)
+        if link.kind.is_reference or (link.again and change != "passed over") or isinstance(outcome, Held):
+            return outcome
+        row = self._rows[visit] if visit in self._rows else await self._row_of(link.url)
+        key = self._ledger.key_of(link.url)
+        if row and (change == "passed over" or (isinstance(outcome, Later) and outcome.link.copy)):
+            row["is_queued"] = False
+        if change == "passed over" or isinstance(outcome, Later):
+            if row:
+                self._ledger.put(key, row)
+            return outcome
+        if row and "page" in row and change != "gone" and (missing := await self._missing(visit, outcome)):
+            later = vanish(row, await self._ledger.habits(link.host), missing, self._began)
+            self._ledger.put(key, row)
+            return later
+        if row:
+            await self._job.history.reopen(link)
+        if isinstance(outcome, Failed) and outcome.kept:  # it says nothing of the page, and the job keeps it
+            if row:
+                self._ledger.put(key, row | Tracked(is_queued=self._job.store.durable))
+        elif row or not _is_in_vain(link, outcome):
+            await self._checks.note(visit, outcome, row, change, self._began)
+        return outcome
+
+    async def _missing(self, visit: Visit, outcome: Outcome) -> Missing | None:
+        """Only the server's word counts: never an outage, a challenge, robots.txt or a budget."""
+        if (
+            isinstance(outcome, Moved)
+            and outcome.status
+            and not self._follower.is_same(visit.link, outcome.to)
+        ):
+            if outcome.status in GONE:
+                return Missing(status=outcome.status, to=outcome.to)
+            target = await self._row_of(outcome.to)
+            return Missing(status=404, to=None) if target and target.get("is_spent") else None
+        if (error := outcome.error) and error.reason is Reason.HTTP_ERROR and error.status in GONE:
+            return Missing(status=error.status, to=None)
+        return Missing(status=200, to=None) if error and error.reason is Reason.NOINDEX else None
+
+    async def close(self) -> None:
+        if self._earlier:
+            self._earlier.store.close()
 
 
-def _seed_key(url: str) -> int:
-    """The same for each guess at a bare host name."""
-    return hash128(site_of(url.partition("://")[2]).encode())
+def _is_in_vain(link: Link, outcome: Outcome) -> bool:
+    """A guess at a sitemap, or at a bare host name's address."""
+    is_wrong_guess = isinstance(outcome, Moved) and outcome.status is None
+    return is_wrong_guess or (link.kind.is_optional and isinstance(outcome, Failed))

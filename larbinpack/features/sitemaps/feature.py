@@ -100,6 +100,7 @@ class Sitemaps(Feature):
             sitemap := sitemaps.read(body) if is_small else await self._readers.run(sitemaps.read, body)
         ) is None:
             return None
+        visit.listing = sitemap
         root = self._filter.scope.root_of(link.url, whole_site=True) if link.flags & SEED else link.root
         source = Link(
             link.url, link.depth, 0, None, link.seed, link.tag, root, SITEMAP.flags | link.flags & PRIVATE

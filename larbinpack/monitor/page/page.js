@@ -95,6 +95,11 @@ function showFigures(s) {
     label.title = `To have them fetched, ${s.undoing[name]}`;
     return [label, n];
   }));
+  const checks = ["new", "changed", "gone", "unchanged", "not_checked"];
+  bars("refresh", checks.map((name) => [name.replace("_", " "), s.refresh[name] ?? 0]));
+  const oldest = s.refresh.oldest_check;
+  write($("oldest"), oldest ? `The oldest check is from ${new Date(1000 * oldest).toLocaleString()}.` : "");
+  $("refresh").parentElement.hidden = !s.refresh.round;
   const held = Object.entries(s.held).slice(0, 10);
   liveTable("held", { Pattern: "long", Links: "number named", Example: "long" },
     held.map(([pattern, [n, example]]) => [pattern, count(n), example]));

@@ -37,11 +37,15 @@ def urlset(*urls):
 )
 def test_forms(body):
     assert is_sitemap(body)
-    assert read(body) == ([A, B], [], [])
+    assert read(body)[:3] == ([A, B], [], [])
 
 
 def test_an_index():
-    assert read(b"<sitemapindex><sitemap><loc>/1.xml</loc></sitemap></sitemapindex>") == ([], ["/1.xml"], [])
+    assert read(b"<sitemapindex><sitemap><loc>/1.xml</loc></sitemap></sitemapindex>")[:3] == (
+        [],
+        ["/1.xml"],
+        [],
+    )
 
 
 @pytest.mark.parametrize("body", [b"", b"Not found", b"<!doctype html><p>Hi", b"<html><urlset></urlset>"])
@@ -65,9 +69,9 @@ def test_what_is_lost_is_reported(body, problem):
 
 def test_limits(monkeypatch):
     monkeypatch.setattr(sitemaps, "MAX_URLS", 1)
-    assert read(urlset(A, B, B)) == ([A], [], ["2 URLs after the first 1 were left out"])
+    assert read(urlset(A, B, B))[:3] == ([A], [], ["2 URLs after the first 1 were left out"])
     monkeypatch.setattr(sitemaps, "MAX_BYTES", 1 << 20)
-    assert read(packed(urlset(A) + bytes(10 << 20))) == ([A], [], ["only its first 1 MB were read"])
+    assert read(packed(urlset(A) + bytes(10 << 20)))[:3] == ([A], [], ["only its first 1 MB were read"])
 
 
 URLS = st.lists(st.text("ab/&<>;#é%", max_size=9).map("http://a.test/".__add__), min_size=1, max_size=9)
@@ -76,7 +80,7 @@ URLS = st.lists(st.text("ab/&<>;#é%", max_size=9).map("http://a.test/".__add__)
 @given(URLS, st.booleans(), st.floats(0, 1))
 def test_a_sitemap_that_is_cut_short_gives_whole_urls_and_says_so(urls, is_packed, share):
     body = packed(urlset(*urls), 0) if is_packed else urlset(*urls)
-    assert read(body) == (urls, [], [])
+    assert read(body)[:3] == (urls, [], [])
     if found := read(body[: int(len(body) * share)]):
         assert found.pages == urls[: len(found.pages)]
         assert found.pages == urls or found.problems

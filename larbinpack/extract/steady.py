@@ -1,0 +1,56 @@
+"""A page without what differs from one visit to the next though nothing has changed.
+
+Whatever is blanked here can never be a change, so a key is known by its name, and not only by its looks: the
+id of a video or a product looks like one too.
+"""
+
+import re
+
+_TIME = rb"1[5-9]\d{8}(?:\d{3})?(?![\w.-])"
+_SIGNED = (
+    rb"(?:x-(?:amz|goog)-[\w-]+|_nc_\w+|\w*(?:signature|token|nonce|expires?|csrf)|policy|key-pair-id"
+    rb"|sig|s[etv]|oh|oe|hmac|itok|key|auth|sid|cb|cache\w*|rand\w*|_|ver)"
+)
+_KEY = re.compile(rb"([?&;]" + _SIGNED + rb"=)[\w%.~+/:=-]{6,}+|([?&;]\w{1,20}=)" + _TIME, re.IGNORECASE)
+_IMAGE = re.compile(
+    rb"(!\[[^\]]{0,1000}\]\()(?:https?://[^/)]+)?([^\s)?]*+)(?:\?(?:v|rev|h|hash)=\w+(?=\)))?"
+)
+_MASKED_EMAIL = re.compile(rb"(email-protection#|data-cfemail=\W?)[\da-f]+")
+_AMOUNT = rb"(?:\d{1,3}|an?|one|a few|eine[mr]?|une?|una|uno|um|uma) ?"
+_UNIT = (
+    rb"(?:sec(?:ond)?s?|min(?:ute)?s?|h(?:ou)?rs?|days?|weeks?|months?|years?|[smhdwy]|Sekunden?|Minuten?"
+    rb"|Stunden?|Tag(?:en)?|Wochen?|Monat(?:en)?|Jahr(?:en)?|secondes?|heures?|jours?|semaines?|mois|ans?"
+    rb"|segundos?|minutos?|horas?|d\xc3\xadas?|dias?|semanas?|mes(?:es)?|a\xc3\xb1os?|anos?)\b"
+)
+_SPAN = (
+    rb"(?:(?:about|almost|over|less than) )?"
+    + _AMOUNT
+    + _UNIT
+    + rb"(?:,? (?:and )?"
+    + _AMOUNT
+    + _UNIT
+    + rb")?"
+)
+_RELATIVE = re.compile(
+    rb"\b(?:" + _SPAN + rb" ago|(?:vor|il y a|hace|h\xc3\xa1) " + _SPAN + rb"|just now|moments ago)",
+    re.IGNORECASE,
+)
+_SIGNS_OF_A_TIME = (b" ago", b"ust now", b"vor ", b"il y a ", b"ace ", b"h\xc3\xa1 ")
+_IN_MARKUP = re.compile(
+    rb"<!--[^<>]*+-->|\snonce=[^\s>]++|<(?:input|meta)\s[^<>]{0,200}?(?i:token|csrf|nonce|viewstate)[^<>]*+>"
+    rb"|(?i:nonce|token|requestid|responsetime)\"\s?:\s?\"?[\w+/=.\\-]++"
+)
+
+
+def steady_text(content: bytes) -> bytes:
+    if b"![" in content:
+        content = _IMAGE.sub(rb"\1\2", content)
+    if b"email-protection#" in content:
+        content = _MASKED_EMAIL.sub(rb"\1", content)
+    if any(sign in content for sign in _SIGNS_OF_A_TIME):
+        content = _RELATIVE.sub(b"", content)
+    return _KEY.sub(rb"\1\2", content) if b"?" in content else content
+
+
+def steady_markup(body: bytes) -> bytes:
+    return steady_text(_IN_MARKUP.sub(b"", body))
