@@ -56,6 +56,7 @@ class Record(TypedDict, total=False):
 class Missing(TypedDict):
     status: int  # 200 if it has turned noindex
     to: str | None
+    round: float
 
 
 class Tracked(TypedDict, total=False):

@@ -114,7 +114,8 @@ class Prospect:
         """Whether to find out if the page says anything new. An area earns trust, and then few are read."""
         if not (chain := self._chain):
             return False
-        if not chain.unseen or (self._filters and not self.form.is_thriving):
+        has_filters = self.address.pairs and f"{self.address.area}&*" in self._evidence.areas
+        if not chain.unseen or (has_filters and not (self.form.content >= 8 and self.form.is_thriving)):
             return True
         chain.unseen -= 1
         return False

@@ -94,7 +94,8 @@ class Refresh(Feature):
             )
         if not row or link.again:
             return None
-        if link.flags & VANISHED and "missing" in row:
+        is_of_this_run = visit.flight.entry.id >= visit.flight.host_queue.shard.first_id
+        if link.flags & VANISHED and "missing" in row and is_of_this_run:
             return await doubt(visit, self._ledger, self._session, self._began) or await self._write_gone(
                 visit, row
             )
@@ -225,8 +226,9 @@ class Refresh(Feature):
             if row:
                 self._ledger.put(key, row)
             return outcome
-        if row and "page" in row and change != "gone" and (missing := await self._missing(visit, outcome)):
-            later = vanish(row, await self._ledger.habits(link.host), missing, self._began)
+        if row and "page" in row and change != "gone" and (found := await self._missing(visit, outcome)):
+            missing = Missing(status=found[0], to=found[1], round=self._began)
+            later = vanish(key, row, await self._ledger.habits(link.host), missing)
             self._ledger.put(key, row)
             return later
         if row:
@@ -238,20 +240,23 @@ class Refresh(Feature):
             await self._checks.note(visit, outcome, row, change, self._began)
         return outcome
 
-    async def _missing(self, visit: Visit, outcome: Outcome) -> Missing | None:
-        """Only the server's word counts: never an outage, a challenge, robots.txt or a budget."""
+    async def _missing(self, visit: Visit, outcome: Outcome) -> tuple[int, str | None] | None:
+        """The status, and where it has moved.
+
+        Only the server's word counts: never an outage, a challenge, robots.txt or a budget.
+        """
         if (
             isinstance(outcome, Moved)
             and outcome.status
             and not self._follower.is_same(visit.link, outcome.to)
         ):
             if outcome.status in GONE:
-                return Missing(status=outcome.status, to=outcome.to)
+                return outcome.status, outcome.to
             target = await self._row_of(outcome.to)
-            return Missing(status=404, to=None) if target and target.get("is_spent") else None
+            return (404, None) if target and target.get("is_spent") else None
         if (error := outcome.error) and error.reason is Reason.HTTP_ERROR and error.status in GONE:
-            return Missing(status=error.status, to=None)
-        return Missing(status=200, to=None) if error and error.reason is Reason.NOINDEX else None
+            return error.status, None
+        return (200, None) if error and error.reason is Reason.NOINDEX else None
 
     async def close(self) -> None:
         if self._earlier:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from larbinpack.crawling.follow import AFTER_LINKS, Follower
-from larbinpack.features.refresh.rates import SOLID, Rate, Rates, interval
+from larbinpack.features.refresh.rates import Rate, Rates, interval, next_look
 from larbinpack.job.job import Job
 from larbinpack.job.link import INHERITED, REVISIT, SEED, Link
 from larbinpack.stores.tables import DUE, HABITS, OTHER_CHECKS, PAGE_CHECKS, TRACKED, Tracked
@@ -96,8 +96,7 @@ class Ledger:
         if "page" in row:
             tables.put(PAGE_CHECKS, key, checked)
             tables.delete(OTHER_CHECKS, key)
-            if habits.rates.of(link.url).checks < SOLID:  # so it is planned anew when more is known
-                due = min(due, max(at + (at - checked) / 2, checked + self.age / 100))
+            due = next_look(due, checked, at, habits.rates.of(link.url), self.age)
         else:
             tables.put(
                 OTHER_CHECKS, key, checked + self.age * (2 ** min(max(misses - 1, 0), MOST_PATIENCE) - 1)

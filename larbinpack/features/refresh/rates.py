@@ -52,6 +52,11 @@ class Rates:
         return self.by_pattern.setdefault(pattern, Rate())
 
 
+def next_look(due: float, checked: float, at: float, pattern: Rate, age: float) -> float:
+    """While little is known of its pattern, a page is planned anew at growing gaps. That takes no request."""
+    return due if pattern.checks >= SOLID else min(due, max(at + (at - checked) / 2, checked + age / 100))
+
+
 def interval(page: Rate, pattern: Rate, age: float) -> float:
     """The seconds from one check to the next, if AGE allows so many."""
     return math.sqrt(2 * STALENESS * age / page.given(pattern.given(FIRST_RATE / age))) if age else 0.0

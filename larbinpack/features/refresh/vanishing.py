@@ -21,10 +21,13 @@ MANY = 10
 DAY, LEAST_WAIT = 86400, 6 * 3600
 
 
-def vanish(row: Tracked, habits: Habits, missing: Missing, began: float) -> Later:
-    if habits.round != began:
-        habits.round, habits.vanished, habits.is_sampled = began, 0, False
-    habits.vanished += not row["page"].get("noindex")  # that one goes because of our own settings
+def vanish(key: str, row: Tracked, habits: Habits, missing: Missing) -> Later:
+    if habits.round != missing["round"]:
+        habits.round, habits.vanished, habits.is_sampled = missing["round"], 0, False
+    is_counted = "missing" in row and row["missing"]["round"] == missing["round"]
+    if not (is_counted or row["page"].get("noindex")):  # that one goes because of our own settings
+        habits.vanished += 1
+    habits.count_in(key)
     row["missing"], row["is_queued"], row["checked"] = missing, True, now()
     link = link_of(row)
     return Later(replace(link, flags=link.flags | VANISHED), priority=LAST)
