@@ -43,7 +43,7 @@ def fill(job, start, stop, hosts):
             for n in range(first // hosts, (first + 100_000) // hosts):
                 url = f"http://{host}/topics/{n % 9}/article-{n + 1000}.html".encode()
                 frontier.add(shard, host, shard.admit(Offer(host, hash128(url), head + url)))
-        store.commit(Batch(frontier.cut(time.time())))
+        store.commit(Batch(frontier.take_changes(time.time())))
     store.close()
 
 

@@ -34,7 +34,9 @@ class PageLinks:
         if self._options.pages == "all":
             self._traps.watch(link)
         options, followed = self._options, visit.followed
-        if page.repeated_body and page.repeated_body == link.repeated_body:
+        if not (visit.has_new_links or options.images):
+            followed |= {"link", "frame"}
+        elif page.repeated_body and page.repeated_body == link.repeated_body:
             self._follower.pass_over(page, document, _SAME_BODY)
         elif self._is_nofollow(link, document):
             self._follower.pass_over(page, document, Refusal(Reason.NOFOLLOW, f"{link.url} says nofollow"))

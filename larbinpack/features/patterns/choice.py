@@ -151,7 +151,7 @@ class Choice:
         flags = link.flags & INHERITED | WANTED
         other = Link(url, link.depth, link.site_depth, link.url, *owner, flags, again=is_written)
         is_next = follower.offer(other, 1, urgent=False, **({"key": None} if is_written else {}))
-        trial.site.evidence.copies += 1
+        trial.site.evidence.copies += 1 + is_written  # one stays in any case, so that no other needs this
         trial.prospect.form.waiting += 1
         await self._archive(visit)
         return Later(replace(link, copy=[url, *map(str, digests)]), priority=1 if is_next else AFTER_LINKS)

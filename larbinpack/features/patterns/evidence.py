@@ -82,7 +82,7 @@ class Tally:
     def gap(self) -> float:
         """Between samples. It grows with the links, so that samples spread over all of them."""
         is_sure = self.points >= 2 * self.run > 0
-        gap = self.links / max(5, math.log2(self.links + 1) - 3) if is_sure else math.sqrt(self.links) / 2
+        gap = self.links / max(4, math.log2(self.links + 1) - 3) if is_sure else math.sqrt(self.links) / 2
         return max(3, gap)
 
 

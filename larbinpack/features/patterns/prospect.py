@@ -154,7 +154,7 @@ class Prospect:
             above = self._evidence.forms.get(referrer.form)
             if self.form.fetched or not (above and above.is_thriving):
                 why = f"its filters multiply, and the last {filters.run:,} mixes gave nothing new"
-                return Hold(filters, f"{pattern}&*", why, sparseness=4)  # each sample brings many more
+                return Hold(filters, f"{pattern}&*", why, sparseness=6)  # each sample brings many more
         is_far = self._link.depth - chain.depth > LONGEST_CHAIN and 2 * chain.run > LONGEST_CHAIN
         is_bush = self.address.pairs and not self._is_next_page and chain.is_bush
         if is_far or chain.run >= (BUSH_RUN if is_bush else LONGEST_RUN) + chain.content // 4:

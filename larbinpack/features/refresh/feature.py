@@ -150,6 +150,8 @@ class Refresh(Feature):
             return doubted
         if link.flags & SEED:
             self._hints.follow_feeds(visit)
+        if row and row.get("links") == digest_of_links(document):
+            visit.has_new_links = not self._knows_links(visit, row)
         return None
 
     async def _vanish_behind_redirect(self, visit: Visit, row: Tracked | None) -> None:
@@ -159,10 +161,9 @@ class Refresh(Feature):
             and not row.get("is_queued")
             and (link := link_of(row)).host == visit.link.host
         ):
-            later = vanish(
-                row, await self._ledger.habits(link.host), Missing(status=404, to=None), self._began
-            )
-            self._ledger.put(self._ledger.key_of(link.url), row)
+            key, missing = self._ledger.key_of(link.url), Missing(status=404, to=None, round=self._began)
+            later = vanish(key, row, await self._ledger.habits(link.host), missing)
+            self._ledger.put(key, row)
             self._follower.offer(later.link, LAST, key=None, level=None)
 
     async def after_follow(self, visit: Visit) -> None:
