@@ -51,11 +51,11 @@ def passages_of(body: bytes, encoding: str) -> Passages:
 
 def has_views(url: str, hrefs: list[str]) -> bool:
     """Whether a page links to itself with a query, so that copies of it may come."""
-    if "?" not in (joined := "\n" + "\n".join(hrefs)):
+    if not (paths := {href.partition("?")[0] for href in hrefs if "?" in href}):
         return False
-    host, _, path = url.partition("://")[2].partition("?")[0].partition("/")
-    ways = ("\n", f"\n/{path}", f"{host}/{path}", "\n" + path.rpartition("/")[2])
-    return any(f"{way}?" in joined for way in ways)
+    page = url.partition("?")[0]
+    ways = ("", page, page.partition(":")[2], page[page.find("/", 8) :], page.rpartition("/")[2])
+    return not paths.isdisjoint(ways)
 
 
 @cache

@@ -97,7 +97,8 @@ class Monitor:
         if len(old := sorted(rows, key=lambda token: rows[token]["at"])[:-RUNS_KEPT]) > 1:
             for token in old:
                 tables.delete(STATUS, token)
-            tables.put(STATUS, old[0], combine(with_losses({token: rows[token] for token in old}, ())))
+            whole = combine(with_losses({token: rows[token] for token in old}, ()))
+            tables.put(STATUS, old[0], whole | {"retried": {}})  # its failures are without those
 
     async def _count_left(self) -> None:
         self._left = await self._job.tables.call(self._job.store.lengths)
