@@ -21,7 +21,7 @@ DEFAULT_FIELDS = (
     "referrer", "seed", "tag", "title", "noindex", "html",
 )  # fmt: skip
 METADATA_FIELDS = ("description", "lang", "canonical", "author", "published", "modified", "jsonld")
-PAGE_FIELDS = (*DEFAULT_FIELDS, "text", "markdown", "links", "headers", *METADATA_FIELDS)
+PAGE_FIELDS = (*DEFAULT_FIELDS, "text", "markdown", "chunks", "links", "headers", *METADATA_FIELDS)
 BINARY_EXTENSIONS = """
     7z aac apk avi avif bin bmp bz2 class css deb dmg doc docx eot epub exe flac flv gif gz ico iso jar
     jpeg jpg m4a m4v mkv mov mp3 mp4 mpeg mpg msi odp ods odt ogg otf pdf png ppt pptx ps rar rpm svg
@@ -239,7 +239,9 @@ class Options:
     specific: Mapping[str, str] | None = option(
         types_with_extensions, None, "Content types to hunt for, each with its extension"
     )
-    documents: tuple[str, ...] = argument(words(choice("pdf")), (), "`pdf` follows PDFs and gives their text")
+    documents: tuple[str, ...] = argument(
+        words(choice("pdf", "office")), (), "`pdf` and `office` follow such files, and give their text"
+    )
     assets: bool = argument(flag, False, "Also store what pages need in order to be shown")
 
     # Browsers and logins
@@ -263,6 +265,7 @@ class Options:
 
     # What it writes
     fields: tuple[str, ...] = argument(words(choice(*PAGE_FIELDS)), DEFAULT_FIELDS, "The fields of `Page`")
+    chunk_size: int = argument(number(int, 50), 2000, "The most characters in one of the `chunks`")
     select: str | None = argument(text, None, "CSS selector of the content for `text` and `markdown`")
     exclude: str | None = argument(text, None, "CSS selector of what to leave out of them")
     extract: Mapping[str, Any] | None = argument(
@@ -282,6 +285,12 @@ class Options:
     history: bool = option(flag, True, "Keep each URL's outcome in the job, for a refresh and `why`")
 
     # Outputs besides Scrapy's feeds
+    corpus_dir: str | None = option(
+        text, None, "Folder for a Markdown file of each page, as with `-o corpus/`"
+    )
+    parquet_dir: str | None = option(text, None, "Folder for a table in Parquet, as with `-o pages.parquet`")
+    packed_feeds: tuple[str, ...] = option(sources, (), "JSON Lines files that end in `.gz` or `.zst`")
+    replaces_outputs: bool = option(flag, False, "A new job empties those tables and files, as with `-O`")
     save_dir: str | None = option(text, None, "Folder for larbin's simple save: numbered files and an index")
     mirror_dir: str | None = option(text, None, "Folder for larbin's mirror: one file for each URL's path")
     specific_dir: str = option(text, "specific", "Folder for the files of `LARBIN_SPECIFIC`")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+import traceback
 from importlib import import_module
 from typing import NoReturn
 
@@ -34,6 +35,16 @@ class Command(ScrapyCommand):
     requires_crawler_process = False
     program = "scrapy larbin"
     python_module: tuple[str, ...] = ("scrapy", "larbin")  # the same, after `python -m`
+
+    def __init__(self) -> None:
+        """Scrapy makes each command before it reads its arguments. Nothing else of ours runs so early."""
+        super().__init__()
+        frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "execute")
+        settings = next((frame.f_locals.get("settings") for frame in frames), None)
+        if settings and "larbinpack" in str(settings.getdict("ADDONS")):
+            from larbinpack.scrapy_ext.own_feeds import declare_endings
+
+            declare_endings(settings)
 
     def syntax(self) -> str:
         return "<subcommand> [options]"

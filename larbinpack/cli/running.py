@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from scrapy import Spider
@@ -15,6 +16,7 @@ from scrapy.utils.misc import load_object
 
 from larbinpack.api.shorthand import ADDON
 from larbinpack.errors import JobError
+from larbinpack.scrapy_ext.own_feeds import KINDS, declare_endings
 
 
 def add_output_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,9 +32,16 @@ def add_output_arguments(parser: argparse.ArgumentParser) -> None:
 
 def set_feeds(settings: Settings, added_to: list[str] | None, replaced: list[str] | None = None) -> None:
     def named(outputs: list[str] | None) -> list[str]:
-        return ["-:jsonl" if output == "-" else output for output in outputs or ()]
+        """A folder's name may have a dot in it, so its format, which is none, is spelled out."""
+        names = (f"{output}:" if output.endswith(("/", "\\")) else output for output in outputs or ())
+        return ["-:jsonl" if name == "-" else name for name in names]
 
     if added_to or replaced:
+        declare_endings(settings)
+        formats = settings.getwithbase("FEED_EXPORTERS")
+        for name in (*named(added_to), *named(replaced)):
+            if not {Path(name).suffix[1:], name.rpartition(":")[2]} & formats.keys():
+                raise JobError(f"cannot tell what to write to {name}: name {KINDS}")
         feeds = feed_process_params_from_cli(settings, named(added_to), overwrite_output=named(replaced))
         settings.set("FEEDS", feeds, "cmdline")
 

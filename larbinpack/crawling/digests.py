@@ -9,7 +9,6 @@ import orjson
 import xxhash
 
 from larbinpack.crawling.page import Page
-from larbinpack.crawling.wanted import TEXT_FIELDS
 from larbinpack.extract.document import Document
 from larbinpack.extract.steady import steady_text
 from larbinpack.net.messages import Fetched
@@ -39,7 +38,8 @@ def _digest_of_file(path: Path) -> int:
 
 class Digests:
     def __init__(self, options: Options, *, is_recorded: bool) -> None:
-        self.texts = [name for name in TEXT_FIELDS if name in options.fields and "html" not in options.fields]
+        texts = () if "html" in options.fields else ("text", "markdown", "chunks")
+        self.texts = [name for name in texts if name in options.fields]
         self._is_recorded = is_recorded
 
     def of(self, page: Page, fetched: Fetched, document: Document, body: int) -> tuple[int, Record]:
@@ -47,8 +47,10 @@ class Digests:
         digest, record = body, Record(status=fetched.status, body=f"{body:x}")
         if self.texts and page[self.texts[0]] is not None:
             fields = {name: value for name, value in page.items() if name not in OF_THE_FETCH}
+            if "chunks" in fields:  # without their URLs, which copies of a page do not share
+                fields["chunks"] = "\n\n".join(chunk["text"] for chunk in page["chunks"])
             content = orjson.dumps(fields, str, orjson.OPT_SORT_KEYS)
-            if any(page[name].strip() for name in self.texts):
+            if any(fields[name].strip() for name in self.texts):
                 digest = hash128(content)
             if self._is_recorded:
                 record["content"], record["digest"] = f"{hash128(steady_text(content)):x}", f"{digest:x}"

@@ -1,8 +1,11 @@
 """The tests that a link must pass before the seen table: scope, patterns, extension, traps and depth."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 from larbinpack.errors import Reason
+from larbinpack.extract.document import OFFICE_EXTENSIONS
 from larbinpack.job.link import Link
 from larbinpack.options import Options
 from larbinpack.urls.parse import host_of, split
@@ -34,8 +37,10 @@ class LinkFilter:
         self.wanted_extensions = tuple((options.specific or {}).values())
         forbidden = set() if options.any_type else set(options.forbidden_extensions)
         forbidden -= {*self.wanted_extensions, *(IMAGE_EXTENSIONS if options.images else ())}
-        if options.documents:
-            forbidden.discard(".pdf")
+        forbidden -= {
+            *[".pdf"] * ("pdf" in options.documents),
+            *OFFICE_EXTENSIONS * ("office" in options.documents),
+        }
         self._forbidden = tuple(forbidden)
         self._last_parts = {extension.rpartition(".")[2] for extension in forbidden}
 

@@ -57,7 +57,14 @@ def rules_of(options: Options) -> dict[str, Any]:
 
 def reading_of(options: Options) -> dict[str, Any]:
     """What decides what is written of a page."""
-    names = ("select", "exclude", "extract", "render", "wait_for")
+    names = (
+        "select",
+        "exclude",
+        "extract",
+        "render",
+        "wait_for",
+        *["chunk_size"] * ("chunks" in options.fields),
+    )
     return {"LARBIN_FIELDS": list(options.fields)} | {
         f"LARBIN_{n.upper()}": getattr(options, n) for n in names
     }

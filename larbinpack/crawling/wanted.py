@@ -6,14 +6,12 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from larbinpack.errors import JobError, missing_extra
-from larbinpack.extract.document import Wanted
+from larbinpack.extract.document import TEXT_FIELDS, Wanted
 from larbinpack.frontier.robots import product_tokens
 from larbinpack.options import PAGE_FIELDS, Options
 
 if TYPE_CHECKING:
     from larbinpack.extract.selectors import Selector
-
-TEXT_FIELDS = ("text", "markdown")
 
 
 def wanted_by(options: Options, *, anchor_texts: bool) -> Wanted:
@@ -23,8 +21,8 @@ def wanted_by(options: Options, *, anchor_texts: bool) -> Wanted:
     for name in ("select", "exclude", "documents"):
         if getattr(options, name) and not has_text:
             raise JobError(f"{name} is for text and markdown: add one of them to fields")
-    if options.documents and not find_spec("pypdfium2"):
-        raise missing_extra("documents=pdf", "documents")
+    if options.documents and not find_spec("anydoc"):
+        raise missing_extra(f"documents={','.join(options.documents)}", "documents")
     if (has_text or options.extract or options.dedup == "near") and not find_spec("turbohtml"):
         raise JobError(
             "text, markdown, extract and LARBIN_DEDUP = 'near' need turbohtml, which has no wheel for"
@@ -37,6 +35,7 @@ def wanted_by(options: Options, *, anchor_texts: bool) -> Wanted:
         exclude=_checked("LARBIN_EXCLUDE", options.exclude),
         selectors=_selectors(options),
         documents=options.documents,
+        chunk_size=options.chunk_size,
         sketch=options.dedup == "near",
         anchor_texts=anchor_texts,
         references=options.images,

@@ -14,7 +14,8 @@ import frostwork
 from frostwork.encoding import bom_encoding, decode
 from w3lib.encoding import http_content_type_encoding
 
-from larbinpack.extract import challenges, directives, markup, metadata, sparse
+from larbinpack.extract import challenges, directives, markup, metadata, sparse, text_files
+from larbinpack.extract.chunks import chunks_of
 from larbinpack.extract.directives import Headers, header
 from larbinpack.extract.scripted import Scripted, scripted_links
 from larbinpack.urls.parse import Base, without_credentials
@@ -25,8 +26,21 @@ if TYPE_CHECKING:
     from larbinpack.seen.near import Sketch
 
 HTML_TYPES = ("text/html", "application/xhtml")
+PDF_TYPES = ("application/pdf", "application/x-pdf")
+OFFICE_TYPES = (
+    "application/vnd.openxmlformats-officedocument.",
+    "application/vnd.oasis.opendocument.text",
+    "application/epub",
+)
+OFFICE_EXTENSIONS = (".docx", ".pptx", ".xlsx", ".odt", ".epub")
+UNTYPED = (
+    "application/octet-stream",
+    "binary/octet-stream",
+    "application/download",
+    "application/force-download",
+)
 TEXT_TYPES = ("text/", "application/json", "application/xml", "application/javascript")
-_TEXT_FIELDS = ("text", "markdown")
+TEXT_FIELDS = frozenset({"text", "markdown", "chunks"})
 
 # For each tag the scanner may search all open elements, so its worst time grows with tags * tags and
 # with tags * bytes. At these limits that is about half a second, and ordinary pages are below them.
@@ -46,7 +60,8 @@ class Wanted:
     references: bool = False
     exclude: str | None = None
     selectors: tuple[Selector, ...] = ()  # from selectors.parse_selectors
-    documents: tuple[str, ...] = ()  # "pdf"
+    documents: tuple[str, ...] = ()  # "pdf" and "office"
+    chunk_size: int = 2000
     sketch: bool = False
     as_target: bool = False  # ids and is_not_found, for the audit
     notices: bool = False  # is_not_found and is_outage
@@ -59,7 +74,7 @@ class Wanted:
 
     @property
     def needs_content(self) -> bool:
-        return "text" in self.fields or "markdown" in self.fields
+        return not TEXT_FIELDS.isdisjoint(self.fields)
 
 
 @dataclass(slots=True)
@@ -97,7 +112,7 @@ class Document:
 
 
 def read(url: str, headers: Headers, body: bytes, wanted: Wanted) -> Document:
-    """Read the body of a successful response. Raise FetchError for a PDF that gives no text."""
+    """Read the body of a successful response. Raise FetchError for a file that gives no text."""
     kind = _kind(headers, body, wanted)
     document = Document(url, is_html=kind == "html", challenge=challenges.in_headers(200, headers))
     if kind == "html":
@@ -107,10 +122,10 @@ def read(url: str, headers: Headers, body: bytes, wanted: Wanted) -> Document:
     document.referrer_policy = directives.referrer_policy(headers, [])
     if "links" in wanted.fields:
         document.fields["links"] = []
-    if kind == "pdf":
-        from larbinpack.extract import pdf
+    if kind in ("pdf", "office"):
+        from larbinpack.extract import files
 
-        document.fields |= pdf.read(body, document.cut)
+        document.fields |= files.read(body, kind, document.cut)
     elif kind != "binary":
         document.encoding = encoding = _encoding(url, headers, body)
         if kind == "css" and wanted.references:
@@ -118,9 +133,24 @@ def read(url: str, headers: Headers, body: bytes, wanted: Wanted) -> Document:
 
             _keep_references(document, references.in_stylesheet(text_of(body, encoding)))
         if wanted.needs_content:
-            document.fields |= dict.fromkeys(_TEXT_FIELDS, text_of(body, encoding))
+            _read_text(document, url, header(headers, b"Content-Type"), text_of(body, encoding), wanted)
         document.refresh = directives.soonest_refresh(url, headers, None)
+    if "chunks" in wanted.fields and "markdown" in document.fields:
+        document.fields["chunks"] = chunks_of(document.fields["markdown"], wanted.chunk_size, url, {})
     return document
+
+
+def _read_text(document: Document, url: str, content_type: str, text: str, wanted: Wanted) -> None:
+    document.fields["text"] = document.fields["markdown"] = text
+    if text_files.is_markdown(url, content_type):
+        title, links = text_files.title_and_links(text)
+        document.fields["title"] = title and markup.shortened(title, markup.MAX_TITLE, document.cut, "titles")
+        if len(links) > markup.MAX_LINKS:
+            document.cut["links"] += len(links) - markup.MAX_LINKS
+        document.hrefs = [href for href, _ in links[: markup.MAX_LINKS]]
+        document.texts = [text for _, text in links[: markup.MAX_LINKS]]
+        if "links" in wanted.fields:
+            document.fields["links"] = _links(document)
 
 
 def is_quick(headers: Headers, body: bytes, wanted: Wanted) -> bool:
@@ -128,12 +158,12 @@ def is_quick(headers: Headers, body: bytes, wanted: Wanted) -> bool:
     kind, size = _kind(headers, body, wanted), len(body)
     if kind == "binary":
         return True
-    if kind == "pdf" or size > _QUICK_BYTES:
+    if kind in ("pdf", "office") or size > _QUICK_BYTES:
         return False
     if wanted.references and size > _QUICK_BYTES / 5:  # styles are read token by token
         return False
     if kind != "html":
-        return True
+        return size < _QUICK_BYTES / 15 or not wanted.needs_content
     if wanted.needs_content or wanted.selectors or wanted.sketch:  # a tree can be far larger than its page
         return False
     is_detailed = wanted.needs_texts or wanted.references or not metadata.FIELDS.isdisjoint(wanted.fields)
@@ -156,6 +186,10 @@ def _kind(headers: Headers, body: bytes, wanted: Wanted) -> str:
             return "pdf"
         if is_labelled:  # such as a login page in its place
             return "html"
+    if "office" in wanted.documents and (body.startswith(b"PK\3\4") or content_type.startswith(OFFICE_TYPES)):
+        return "html" if body[:1024].lstrip()[:1] == b"<" else "office"
+    if content_type.startswith(UNTYPED) and wanted.needs_content and b"\0" not in body[:1024]:
+        return "text"
     if content_type.startswith(HTML_TYPES) or not (content_type or b"\0" in body[:1024]):
         return "html"
     if content_type.startswith("text/css"):
@@ -190,9 +224,10 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
 
     if "links" in wanted.fields:
         document.fields["links"] = _links(document)
-    document.hrefs += found.alternates
+    unnamed = found.alternates + (markup.embedded(body, encoding) if wanted.documents else [])
+    document.hrefs += unnamed
     if document.texts is not None:
-        document.texts += [""] * len(found.alternates)
+        document.texts += [""] * len(unnamed)
     document.canonical = canonical = directives.canonical_href(headers, found.canonicals)
     if not metadata.FIELDS.isdisjoint(wanted.fields):
         document.fields |= metadata.read(document.base, headers, body, encoding, canonical, document.cut)
@@ -227,8 +262,14 @@ def _read_tree(document: Document, url: str, html: str, is_xhtml: bool, wanted: 
     if wanted.needs_content:
         from larbinpack.extract.content import Content
 
-        content = Content(html, url, wanted.select, wanted.exclude, xhtml=is_xhtml)
-        document.fields |= {name: getattr(content, name) for name in _TEXT_FIELDS if name in wanted.fields}
+        content = Content(
+            html, url, wanted.select, wanted.exclude, xhtml=is_xhtml, with_anchors="chunks" in wanted.fields
+        )
+        document.fields |= {
+            name: getattr(content, name) for name in ("text", "markdown") if name in wanted.fields
+        }
+        if "chunks" in wanted.fields:
+            document.fields["chunks"] = chunks_of(content.markdown, wanted.chunk_size, url, content.anchors)
         document.select_matched = content.matched if wanted.select else None
     if wanted.selectors:
         from larbinpack.extract.selectors import select

@@ -87,6 +87,12 @@ def anchors_on(
     return base_url, [anchor["href"] for anchor in anchors] if details else values["hrefs"], anchors
 
 
+def embedded(body: bytes, encoding: str) -> list[str]:
+    """The files that a page shows within itself."""
+    found: list[str] = _EMBEDDED.extract(body, encoding).to_dict()["sources"]
+    return found[:MAX_LINKS]
+
+
 def tidy(text: str) -> str:
     return " ".join(text.split())
 
@@ -120,6 +126,7 @@ def _scan(
 
 
 _HREFS = frostwork.Page().field_all("hrefs", "a::attr(href), area::attr(href)")
+_EMBEDDED = frostwork.Page().field_all("sources", "embed::attr(src), object::attr(data)")
 _ANCHORS = frostwork.Page().many(
     "anchors", ":is(a, area)", {"href": "::attr(href)", "text": ("::text", "join", ""), "rel": "::attr(rel)"}
 )

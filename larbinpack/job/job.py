@@ -61,6 +61,8 @@ class Job:
         self.summary: Summary | None = None  # at the end, unless that comes by an error
         self.doubt: str | None = None  # why it may lack something that is in no record
         self.remarks: list[str] = []  # lines for the summary
+        self.lacks_page: list[Callable[[str], bool]] = []  # asks an output that must hold every page
+        self.has_new_output = False  # one such holds none yet
         self.on_begin: list[Callable[[], None]] = []
         self.on_answer: list[Callable[[Request, Target, Fetched], None]] = []
         self.on_asset: list[Callable[[Fetched, Link], Awaitable[None]]] = []
@@ -84,6 +86,9 @@ class Job:
         self.tables.put_value(HAS_FINISHED, False)
         for listener in self.on_begin:
             listener()
+
+    def lacks(self, url: str) -> bool:
+        return any(lacks(url) for lacks in self.lacks_page)
 
     async def sum_up(self, reason: str) -> Summary:
         totals, stats = await self.tables.call(self.gaps.totals), self.supervisor.stats

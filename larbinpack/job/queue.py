@@ -32,7 +32,7 @@ class JobQueue:
     def __init__(self, options: Options, store: Store, clocks: Clocks, counts: dict[str, int]) -> None:
         self._options, self._store, self._clocks, self._counts = options, store, clocks, counts
         self.frontier = Frontier(clocks, options.ram_urls, keeps_trying=options.keep_open)
-        self.on_reset: list[Callable[[], None]] = []
+        self.on_reset: list[Callable[[], object]] = []
         self._mail: dict[int, list[Offer]] = {}
         self._sent: set[tuple[int, int | None]] = set()
         self._other_activity = 0

@@ -23,6 +23,7 @@ def feeds_of(crawler: Crawler) -> list[str]:
 
 def destinations(crawler: Crawler, options: Options) -> list[str]:
     others = [getattr(options, name) for name in (*OUTPUTS, "audit", "seed_report")]
+    others += options.packed_feeds
     others.append(options.specific and options.specific_dir)
     places = [place for place in (*feeds_of(crawler), *others) if isinstance(place, str)]
     return [_SECRETS.sub("", place) if "://" in place else place for place in places]

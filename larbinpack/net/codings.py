@@ -16,6 +16,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+__all__ = ["ACCEPT_ENCODING", "CODINGS", "Truncated", "decode", "size_at_once", "zstd"]
+
 ACCEPT_ENCODING = b"gzip, deflate, br, zstd"
 PIECE = 512 << 10  # about the most that one step gives
 AT_ONCE = 4 << 20  # but a gzip body that states a size up to this takes a single step

@@ -1,18 +1,18 @@
-"""Larbin's mirror: ``dNNNNN/HOST[:PORT]/PATH``.
+"""Larbin's mirror: ``dNNNNN/HOST[%3APORT]/PATH``.
 
 Nothing in a URL is unescaped, so no name can lead out of the folder. Where two things want one name,
 the later gets a mark that starts with ``#``, which no URL's path or query contains. No file is moved.
 """
 
-import sys
+from __future__ import annotations
+
 from pathlib import Path, PurePath
 from string import punctuation
 from urllib.parse import quote
 
-from xxhash import xxh3_64_hexdigest
-
 from larbinpack.job.job import Job
 from larbinpack.outputs.base import Capture, Output, writable_folder
+from larbinpack.outputs.names import legal, mark_of
 from larbinpack.stores.tables import MIRROR_NAMES
 from larbinpack.urls.parse import host_of, split
 
@@ -27,7 +27,7 @@ class Mirror(Output):
 
     async def write_page(self, page: Capture) -> None:
         *folders, name = names = names_for(page.url)
-        key = "/".join(names).lower() if sys.platform == "darwin" else "/".join(names)
+        key = "/".join(names).lower()  # as some disks see it
         (owner,) = await self.job.tables.get(MIRROR_NAMES, [key])
         if not owner:
             self.job.tables.put(MIRROR_NAMES, key, owner := page.url)
@@ -70,13 +70,11 @@ def _bucket(origin: str) -> str:
 
 
 def _name(text: str) -> str:
-    name = quote(text, safe=KEPT)
-    if name in (".", ".."):
-        return name.replace(".", "%2E")
+    name = legal(quote(text, safe=KEPT))
     return _marked(name, text) if len(name) > LONGEST_NAME else name
 
 
 def _marked(name: str, whole: str) -> str:
     suffix = PurePath(name).suffix
     suffix = suffix if len(suffix) <= LONGEST_SUFFIX else ""
-    return f"{name.removesuffix(suffix)[:LONGEST_NAME]}#{xxh3_64_hexdigest(whole.encode())}{suffix}"
+    return f"{name.removesuffix(suffix)[:LONGEST_NAME]}#{mark_of(whole)}{suffix}"

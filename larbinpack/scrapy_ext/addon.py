@@ -12,6 +12,7 @@ from larbinpack.errors import JobError
 from larbinpack.options import ARGUMENTS, Options, header_lines
 from larbinpack.scrapy_ext import defaults, hooks
 from larbinpack.scrapy_ext.arguments import adds_up, gather
+from larbinpack.scrapy_ext.own_feeds import take_own_feeds
 from larbinpack.scrapy_ext.settings import check_typed_settings, is_larbin
 from larbinpack.scrapy_ext.startup import TRIAL_COMMANDS
 
@@ -59,6 +60,7 @@ class Addon:
             defaults.name_feed_modes(settings)
             if settings.getbool("COOKIES_ENABLED"):
                 hooks.keep_cookies_offline()
+        take_own_feeds(settings, has_links=has_links)
         check_typed_settings(settings)
         compares_fields = bool(Options.from_settings(settings).dedup_fields)
         defaults.install_components(settings, with_pipeline=has_links or compares_fields)

@@ -1,14 +1,21 @@
 """The steps from a page to its text, each taken once and only when needed."""
 
+from __future__ import annotations
+
 import copy
 from functools import cached_property
+from itertools import islice
+from urllib.parse import quote
 
 import turbohtml
-from turbohtml import Document, Element
+from turbohtml import Document, Element, Text
 
+from larbinpack.extract.chunks import name_of
 from larbinpack.extract.content.document import flatten, parse
 from larbinpack.extract.content.render import base_of, to_markdown, to_text
-from larbinpack.extract.content.tidy import tidy
+from larbinpack.extract.content.tidy import HEADINGS, tidy
+
+ANCHOR = "data-larbin-anchor"
 
 
 def check_selector(select: str) -> None:
@@ -32,12 +39,14 @@ class Content:
         exclude: str | None = None,
         *,
         xhtml: bool = False,
+        with_anchors: bool = False,
     ) -> None:
         self._html = html
         self._url = url
         self._select = select
         self._exclude = exclude
         self._xhtml = xhtml
+        self._with_anchors = with_anchors
 
     @cached_property
     def text(self) -> str:
@@ -47,6 +56,16 @@ class Content:
     def markdown(self) -> str:
         base = base_of(self._document, self._url)
         return to_markdown(copy.copy(self._root), base)
+
+    @property
+    def anchors(self) -> dict[str, list[str]]:
+        """By name, for each heading in turn: the fragment that leads to it, or else ""."""
+        anchors: dict[str, list[str]] = {}
+        for heading in self._root.iter_elements(HEADINGS):
+            anchors.setdefault(name_of(heading.text), []).append(
+                quote(heading.attr(ANCHOR) or "", "/:@!$&'()*+,;=")
+            )
+        return anchors
 
     @property
     def matched(self) -> bool:
@@ -63,6 +82,9 @@ class Content:
 
     @cached_property
     def _root(self) -> Element:
+        if self._with_anchors:
+            for heading in self._document.iter_elements(HEADINGS):
+                heading.attrs[ANCHOR] = _anchor_of(heading)
         # Both selectors see the whole page, before anything is taken from it.
         matches = self._matches
         excluded = self._document.select(self._exclude) if self._exclude else []
@@ -79,6 +101,20 @@ class Content:
             root = main_content(self._document)
         tidy(root)
         return root
+
+
+def _anchor_of(heading: Element) -> str:
+    """It is on the heading, in it, just before it, or on the section that it opens."""
+    near, before = [heading, *islice(heading.iter_elements(), 8)], heading.previous_sibling
+    if isinstance(before, Text) and before.data.isspace():
+        before = before.previous_sibling
+    if before is None or not before.text.strip():
+        section = heading.closest("section, [class*=sect]")
+        if section is not None and next(section.iter_elements(HEADINGS)) == heading:
+            near.insert(1, section)
+        near += [before] if isinstance(before, Element) else []
+    names = (each.attr("id") or (each.attr("name") if each.tag == "a" else None) for each in near)
+    return next(filter(None, names), "")
 
 
 def _outermost(elements: list[Element], covered: set[Element]) -> list[Element]:

@@ -8,7 +8,7 @@ from larbinpack.extract.content.tables import rewrite_tables
 
 TICK = "x-tick"
 
-_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _PERMALINK_SIGNS = {"¶", "#", "§", "🔗", "↩", "↩︎", "\u200b", "\uf0c1"}
 _UNKNOWN_BLOCKS = ("center", "form", "fieldset", "legend", "hgroup", "menu", "search", "dialog", "noscript")
 _BOXES = "[class*=admonition], [class*=markdown-alert], [class*=callout], details[class]"
@@ -85,7 +85,7 @@ def _quote_boxes(root: Element) -> None:
 
 def _move_card_links(root: Element) -> None:
     """A linked card keeps both its heading and its link if the link moves inside the heading."""
-    for heading in list(root.iter_elements(_HEADINGS)):
+    for heading in list(root.iter_elements(HEADINGS)):
         if card := heading.closest("a[href]"):
             heading.wrap_children(Element("a", {"href": card.attr("href")}))
             card.tag = "div"

@@ -103,7 +103,7 @@ class Refresh(Feature):
         if page and is_only_hinted and not hints.is_believed(await self._ledger.habits(link.host)):
             link.again, self._changes[visit] = True, "passed over"  # so its history stays as it is
             return Done(page, is_page=True)
-        record = page or row.get("listing")
+        record = None if page and self._job.lacks(link.url) else page or row.get("listing")
         if (
             record
             and self._knows_links(visit, row)
@@ -178,8 +178,12 @@ class Refresh(Feature):
             record["content"] = f"{variant(hash128(steady_markup(visit.fetched.body)), self._settings[0]):x}"
         if visit.earlier and row:
             texts, is_read_alike = self._writing.digests.texts, row["settings"][0] == self._settings[0]
-            if is_same(page, texts, visit.earlier, record, is_read_alike=is_read_alike):
+            is_unchanged = is_same(page, texts, visit.earlier, record, is_read_alike=is_read_alike)
+            if is_unchanged and not self._job.lacks(link.url):
                 return self._unchanged(visit, record)
+            if is_unchanged:  # but its file is missing
+                page.digest = None
+                visit.earlier = None
         elif self._job.options.dedup in ("exact", "near") and page.digest and not page.file:
             if await self._owners.is_copy(link, self._ledger.key_of(link.url), record, self._began):
                 for listener in self._job.on_left_out:

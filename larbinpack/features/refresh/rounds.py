@@ -121,6 +121,7 @@ class Rounds:
         if self._seed_digest or not self.round["settings"]:
             self.round["is_whole"] |= self.round["settings"] != settings
             self.round["settings"] = settings
+        self.round["is_whole"] |= job.has_new_output and job.options.refresh is not None
         if self._earlier and not self.round.get("has_adopted") and self.round["is_whole"]:
             await self._adopt_earlier(self._earlier)
             self.round["has_adopted"] = True
@@ -177,6 +178,7 @@ class Rounds:
                 habits.count_in(key)
                 self._owners.add(link, key, row["page"])
             is_stale = has_moved or row["settings"] != settings_of(self._job.options)
+            is_stale |= "page" in row and self._job.lacks(link.url)
             ledger.plan(key, row, link, habits, now())
             is_likely = row["due"] <= now() and ("page" in row or row["due"] == row["checked"])
             if (

@@ -1,0 +1,1 @@
+"""What ``-o`` can name besides Scrapy's feeds: a folder of Markdown, Parquet, and packed lines."""
