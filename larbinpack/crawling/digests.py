@@ -50,6 +50,9 @@ class Digests:
             if "chunks" in fields:  # without their URLs, which copies of a page do not share
                 fields["chunks"] = "\n\n".join(chunk["text"] for chunk in page["chunks"])
             content = orjson.dumps(fields, str, orjson.OPT_SORT_KEYS)
+            content = content.replace(
+                f"]({fetched.url}#".encode(), b"](#"
+            )  # a footnote is the same at any address
             if any(fields[name].strip() for name in self.texts):
                 digest = hash128(content)
             if self._is_recorded:

@@ -19,7 +19,7 @@ MAX_TITLE = 2000
 # What a template holds is not in the page, unless the template is a shadow root.
 TEMPLATE = "template:not([shadowrootmode])"
 _LINKS = (":is(a, area)::attr(href)", ":is(frame, iframe)::attr(src)")
-_MASKED_EMAIL = "/cdn-cgi/l/email-protection"  # Cloudflare's script turns it into a mailto
+MASKED_EMAIL = "/cdn-cgi/l/email-protection"  # Cloudflare's script turns it into a mailto
 needs_no_base_path = re.compile(r"\s*(?:/|[a-z][a-z\d+.-]*:)", re.IGNORECASE).match
 
 T = TypeVar("T")
@@ -48,8 +48,8 @@ def scan(url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bo
         anchors += [(href, "") for href in without(hrefs, [href for href, _ in anchors])]
         hrefs, anchor_texts = [href for href, _ in anchors], [text for _, text in anchors]
 
-    if _MASKED_EMAIL in " ".join(hrefs):
-        kept = [at for at, href in enumerate(hrefs) if _MASKED_EMAIL not in href]
+    if MASKED_EMAIL in " ".join(hrefs):
+        kept = [at for at, href in enumerate(hrefs) if MASKED_EMAIL not in href]
         hrefs, anchor_texts = _only(kept, hrefs, anchor_texts)
 
     has_long_base = len(base_url) > max(MAX_BASE, len(url))

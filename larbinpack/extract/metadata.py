@@ -11,6 +11,7 @@ from typing import Any
 import frostwork
 import orjson
 
+from larbinpack.extract.dates import iso_date
 from larbinpack.extract.directives import Headers, header
 from larbinpack.extract.markup import Cut, tidy
 from larbinpack.urls.parse import Base
@@ -39,11 +40,12 @@ _META_NAMES = {
     "modified": ("article:modified_time", "og:updated_time", "datemodified", "dcterms.modified"),
 }
 # JSON-LD about these is not about the page that carries it.
-_OTHER_THINGS = re.compile("Organization|WebSite|Person|Breadcrumb|ImageObject|Comment|Navigation")
+_OTHER_THINGS = re.compile(
+    "Organization|WebSite|Person|Breadcrumb|ImageObject|Comment|Navigation|Review'?]?$"
+)
 _WRAPPING = re.compile(
     r"\A(?:<!--|(?://|/\*)? ?<!\[CDATA\[ ?(?:\*/)?)|(?:-->|(?://|/\*)? ?\]\]> ?(?:\*/)?|;)\Z"
 )
-_is_iso_date = re.compile(r"(?!000)\d{4}-\d\d-\d\d").match
 
 Node = dict[str, Any]
 
@@ -67,13 +69,14 @@ def read(base: Base, headers: Headers, body: bytes, encoding: str, named: str, c
 
     canonical = _first([named, *meta["canonical"]])
     lang = _first([*map(tidy, found["lang"]), *meta["lang"], header(headers, b"Content-Language")])
+    lang = lang and lang.partition(",")[0].strip().replace("_", "-")
     return {
         "description": _first([*meta["description"], *stated("description")]),
-        "lang": lang and lang.partition(",")[0].strip().replace("_", "-"),
+        "lang": lang,
         "canonical": canonical and base.resolve(canonical),
         "author": _first([*_authors(own, nodes), *(_names(tags.get(n, ())) for n in _META_NAMES["author"])]),
-        "published": _date([*stated("datePublished"), *meta["published"], *found["published"]]),
-        "modified": _date([*stated("dateModified"), *meta["modified"], *found["modified"]]),
+        "published": iso_date([*stated("datePublished"), *meta["published"], *found["published"][:1]], lang),
+        "modified": iso_date([*stated("dateModified"), *meta["modified"], *found["modified"][:1]], lang),
         "jsonld": blocks,
     }
 
@@ -86,8 +89,11 @@ def _plan() -> frostwork.Page:
         .many("meta", "meta[content]", {name: f"::attr({name})" for name in attributes})
         .field_all("jsonld", 'script[type*="ld+json" i]::text')
         .field_all("lang", r"html::attr(lang), html::attr(xml\:lang)")
-        .field_all("published", "time[itemprop~=datePublished]::attr(datetime)")
-        .field_all("modified", "time[itemprop~=dateModified]::attr(datetime)")
+        .field_all(
+            "published",
+            "time:is([itemprop~=datePublished], .published, .dt-published, [pubdate])::attr(datetime)",
+        )
+        .field_all("modified", "time:is([itemprop~=dateModified], .updated, .dt-updated)::attr(datetime)")
     )
 
 
@@ -148,14 +154,6 @@ def _names(names: Iterable[str]) -> str:
     return ", ".join(
         name for name in dict.fromkeys(names) if name and not name.startswith(("http:", "https:"))
     )
-
-
-def _date(candidates: list[str]) -> str | None:
-    """As the page writes it, in ISO 8601 if it has that anywhere."""
-    dates = [
-        tidy(date) for date in candidates if re.search(r"[12]\d{3}", date) and not date.startswith("000")
-    ]
-    return _first([*filter(_is_iso_date, dates), *dates])
 
 
 def _first(values: Iterable[str]) -> str | None:

@@ -8,6 +8,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from html.entities import html5
 from io import BytesIO, StringIO
 from typing import NamedTuple
 from urllib.parse import urljoin
@@ -34,8 +35,7 @@ _TOKEN = re.compile(
     r"(?P<attributes>[^<>]*+)>(?P<text>(?:[^<]++|<!\[CDATA\[.*?(?:\]\]>|\Z))*+)",
     re.DOTALL | re.IGNORECASE,
 )
-_ESCAPED = re.compile(rf"{_CDATA}|&(amp|lt|gt|quot|apos|#\d{{1,7}}|#x[\da-fA-F]{{1,6}});", re.DOTALL)
-_ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
+_ESCAPED = re.compile(rf"{_CDATA}|&([a-zA-Z]\w{{1,30}}|#\d{{1,7}}|#x[\da-fA-F]{{1,6}});", re.DOTALL)
 _ATTRIBUTE = re.compile(r"""\s(href|rel|xml:base)\s*=\s*(?:"([^"]*)"|'([^']*)')""")
 # Each kind of entry, with the tags that may give its address, best first.
 _ENTRIES = {"url": ("loc",), "sitemap": ("loc", "sitemap"), "item": ("link", "guid"), "entry": ("link",)}
@@ -191,10 +191,10 @@ def _address(tag: re.Match[str], kind: str) -> str:
 
 
 def _unescaped(found: re.Match[str]) -> str:
-    """Only XML's own entities: a bare ``&copy=1`` in a query is common, and means what it says."""
+    """An entity needs its semicolon: a bare ``&copy=1`` in a query is common, and means what it says."""
     if found[2] is None:
         return found[1]
-    if found[2] in _ENTITIES:
-        return _ENTITIES[found[2]]
+    if not found[2].startswith("#"):
+        return html5.get(f"{found[2]};", found[0])
     code = int(found[2][2:], 16) if found[2][1] == "x" else int(found[2][1:])
     return chr(code) if code < 0xD800 or 0xDFFF < code <= 0x10FFFF else "\ufffd"

@@ -6,8 +6,8 @@ from itertools import islice
 from turbohtml import Element, Text
 
 _GUTTERS = (
-    ".linenos, .lineno, .linenodiv, .line-number, .line-numbers-rows, .linenumber, .pre-numbering, "
-    ".gutter, .rouge-gutter, .hljs-ln-numbers, .blob-num, .crayon-nums, .lnt, .ln, "
+    ".linenos, .lineno, .linenodiv, .line-number, .line-numbers-rows, .linenumber, .linenumbers, "
+    ".pre-numbering, .gutter, .rouge-gutter, .hljs-ln-numbers, .blob-num, .crayon-nums, .lnt, .ln, "
     ".react-syntax-highlighter-line-number"
 )
 _LANGUAGE_CLASS = re.compile(

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import turbohtml
-from turbohtml import Comment, Document, Element
+from turbohtml import Comment, Document, Element, Text
 
 from larbinpack.extract.content.tabs import label_panels
 
@@ -13,6 +13,7 @@ _NOT_TEXT = (
     "script:not([type^='math/tex']), style, template, iframe, noembed, noframes, svg, canvas, audio, video, "
     "select, datalist"
 )
+_ICON = ":is(svg, i, span, [role=img]):is([aria-label], [title]):not(img), svg:has(> title)"
 _SELF_CLOSED = re.compile(r"<(?!br\b)([a-z][a-z0-9]*+)((?:\s[^<>]*)?)/>")
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 _LONGEST_FIELD = 300  # each run of text is looked for in the head's fields
@@ -60,8 +61,17 @@ def head_of(document: Document) -> PageHead:
 
 def flatten(root: Element) -> None:
     """Remove what is never text, and lay out tabs one below the other."""
+    _label_icons(root)
     root.remove(_NOT_TEXT)
     label_panels(root)
+
+
+def _label_icons(root: Element) -> None:
+    """In a table, an icon is often all that a cell says."""
+    for cell in list(root.iter_elements("td")):
+        icon = cell.select_one(_ICON) if not cell.text.strip() or cell.select_one("svg title") else None
+        if icon and cell.text.strip() == icon.text.strip():
+            icon.replace_with(Text(icon.attr("aria-label") or icon.attr("title") or icon.text.strip()))
 
 
 def _fill_slots(document: Document, slots: list[Element]) -> None:

@@ -1,5 +1,7 @@
 """Write a tidied tree as text or as Markdown. Both change the tree that they are given."""
 
+from __future__ import annotations
+
 import re
 from functools import lru_cache
 
@@ -8,6 +10,7 @@ from turbohtml import Document, Element, Markdown
 
 from larbinpack.extract.content.formulas import FORMULA
 from larbinpack.extract.content.tidy import TICK
+from larbinpack.extract.markup import MASKED_EMAIL
 
 # Marks a heading that only repeats the page's title. Markdown opens with it; text is the article's body.
 HEADLINE = "data-larbin-headline"
@@ -111,4 +114,5 @@ def _absolute(base: str, target: str) -> str:
         url: str = (_parse_base(base) + target).href
     except (ValueError, TypeError):
         return ""
-    return "" if url.startswith(("javascript:", "vbscript:", "data:", "blob:", "about:")) else url
+    is_script = url.startswith(("javascript:", "vbscript:", "data:", "blob:", "about:"))
+    return "" if is_script or MASKED_EMAIL in url else url

@@ -1,6 +1,6 @@
 """Turn tables into plain grids, or into blocks where they only lay out the page."""
 
-from turbohtml import Element
+from turbohtml import Element, Text
 
 _BLOCKS = ("h1", "h2", "h3", "h4", "h5", "h6", "pre", "table")
 _PARTS = ("caption", "thead", "tbody", "tfoot", "tr", "th", "td")
@@ -18,6 +18,12 @@ def rewrite_tables(root: Element) -> None:
             for element in (table, *parts, *grid, *(cell for cells in grid.values() for cell in cells)):
                 element.tag = "div"
             continue
+        for header in (cell for cells in grid.values() for cell in cells if cell.tag == "th"):
+            for block in list(
+                header.iter_elements(("div", "p"))
+            ):  # the renderer would write the table as HTML
+                block.tag = "span"
+                block.append(Text(" "))
         for caption in parts:
             if caption.tag == "caption":
                 caption.tag = "p"

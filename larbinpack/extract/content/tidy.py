@@ -1,5 +1,7 @@
 """Rewrite the markup that the renderers would flatten, repeat or run together."""
 
+import re
+
 from turbohtml import Element, Text
 
 from larbinpack.extract.content.code import rewrite_code
@@ -10,6 +12,13 @@ TICK = "x-tick"
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 _PERMALINK_SIGNS = {"¶", "#", "§", "🔗", "↩", "↩︎", "\u200b", "\uf0c1"}
+_FOR_EDITORS = (
+    ".mw-editsection, .editsection, .secedit, .printfooter, .mw-jump-link, .line-numbers-wrapper, "
+    "[class*=language-] > span.lang"
+)
+_STRUCK = ":is([style*=line-through], .line-through, .strikethrough, .strike)"
+_STRUCK += ":not(s, del, strike, :is(s, del) *, :has(s, del))"
+_ARE_APART = re.compile(r"(?:.*[^\s\0][^\W_]|.*[.!?:)%])\0[A-Z\d$€£¥₹].+|.*[a-z\d]{2}\0[a-z]{3}", re.DOTALL)
 _UNKNOWN_BLOCKS = ("center", "form", "fieldset", "legend", "hgroup", "menu", "search", "dialog", "noscript")
 _BOXES = "[class*=admonition], [class*=markdown-alert], [class*=callout], details[class]"
 _BOX_KINDS = (
@@ -30,6 +39,10 @@ def tidy(root: Element) -> None:
     for link in root.select('a[href*="#"]'):
         if link.text.strip() in _PERMALINK_SIGNS:
             link.extract()
+    root.remove(_FOR_EDITORS)
+    for element in root.select(_STRUCK):
+        element.wrap_children(Element("del"))
+    _set_spans_apart(root)
     rewrite_formulas(root)
     rewrite_code(root)
     _quote_boxes(root)
@@ -41,6 +54,19 @@ def tidy(root: Element) -> None:
             if type(node) is Text and "\xa0" in node.data:
                 node.data = node.data.replace("\xa0", " ")
     rewrite_tables(root)
+
+
+def _set_spans_apart(root: Element) -> None:
+    """Named spans that touch are set apart by styles that we do not have, unless they make one word."""
+    for span in root.select("span[class] + span[class], a[class] + a[class]"):
+        before = span.previous_sibling
+        if isinstance(before, Element) and _ARE_APART.fullmatch(f"{before.text[-3:]}\0{span.text[:3]}"):
+            is_code = span.closest("pre, code, kbd, samp, dt, math, [class*=katex], [class*=MathJax]")
+            is_one_word = span.tag == "span" and span.attr("class") == before.attr("class")
+            if not (
+                is_code or is_one_word or span.matches("[class*=decimal], [class*=fraction], [class*=cents]")
+            ):
+                span.insert_before(Text(" "))
 
 
 def _rewrite(element: Element) -> None:

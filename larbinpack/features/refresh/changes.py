@@ -13,13 +13,15 @@ MOST_COPIES = 3
 
 def is_same(page: Page, texts: list[str], earlier: Record, record: Record, *, is_read_alike: bool) -> bool:
     """``texts`` names the page's fields of text."""
+    is_marked_alike = earlier.get("noindex", False) == record.get("noindex", False)
+    if is_read_alike and is_marked_alike and record["body"] == earlier["body"]:
+        return True
     if "content" in record and "content" in earlier:
         return record["content"] == earlier["content"] or record.get("digest", 0) == earlier.get("digest")
     if "text" in earlier and texts:  # all that format 1 knows
         text = "\n".join(page[name] or "" for name in texts).encode(errors="replace")
         return earlier["body"] == record["body"] or earlier["text"] == f"{hash128(text):x}"
-    is_marked_alike = earlier.get("noindex", False) == record.get("noindex", False)
-    return is_read_alike and is_marked_alike and record["body"] == earlier["body"]
+    return False
 
 
 class Owners:
