@@ -165,8 +165,9 @@ def _supervise(command_line: list[str], count: int) -> list[int]:
             # SIGTERM means the same to Scrapy, and ends a worker that is still starting without a traceback.
             worker.terminate()
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+    hang_up = getattr(signal, "SIGHUP", None)  # Windows has none
+    for number in filter(None, (signal.SIGINT, signal.SIGTERM, hang_up)):
+        if number != hang_up or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, pass_on)
     while len(workers) < count and not received:
         # In a group of its own, or it would get each Ctrl-C twice, and the second one means "hurry".

@@ -37,7 +37,7 @@ from larbinpack.job.job import Job
 from larbinpack.job.link import FORCED, PRIVATE, Link
 from larbinpack.job.outcomes import Done, Failed, Held, Later, Outcome
 from larbinpack.job.summing import SESSION_ENDED
-from larbinpack.job.timing import Freezes, now
+from larbinpack.job.timing import now
 from larbinpack.net.messages import Fetched
 from larbinpack.stores.tables import HAS_HISTORY, IS_TRACKED
 
@@ -80,7 +80,6 @@ class LinkCrawl:
             writing=self.writing,
             features=features,
         )
-        self._freezes = Freezes()
         self._has_page = self._has_code_error = False
         self._tasks: dict[InFlight, asyncio.Task[None]] = {}
         # Beyond those that are downloading, pages may wait in the pipelines.
@@ -99,7 +98,7 @@ class LinkCrawl:
         for work in (
             self.requeue.watch_for_denials(),
             self.requeue.watch_for_retries(),
-            self._freezes.watch(),
+            self._job.freezes.watch(),
         ):
             self._job.supervisor.spawn(work)
 
@@ -142,7 +141,7 @@ class LinkCrawl:
                 await self._job.history.reopen(link)
             outcome = await self._visitor.visit(Visit(flight, link, self.wanted))
             is_late = outcome.error and outcome.error.reason in (*NO_ANSWER, Reason.TOO_COSTLY)
-            if is_late and self._freezes.happened_since(began):
+            if is_late and self._job.freezes.happened_since(began):
                 outcome = None
         except Requeued:
             pass

@@ -85,7 +85,7 @@ class Visitor:
         if is_doubtful and (challenge := challenge_in(status, fetched.headers, fetched.body)):
             raise FetchError(Reason.BLOCKED, challenge, status=status)
         if not (outcome := await _first_outcome(self.features.after_fetch, visit)):
-            if status in REDIRECTS:
+            if (status := visit.fetched.status) in REDIRECTS:
                 outcome = self.redirects.follow_location(visit)
             elif not 200 <= status < 300:
                 raise FetchError(Reason.HTTP_ERROR, f"status {status}", status=status)

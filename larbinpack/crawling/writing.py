@@ -41,7 +41,7 @@ class Writing:
         page.digest, visit.record = self.digests.of(page, fetched, document, visit.body_digest)
         if document.is_shell:
             visit.record["is_shell"] = True
-        if document.cut and (lack := what_it_lacks(document)):
+        if lack := document.lacks or (document.cut and what_it_lacks(document)):
             visit.record["lacks"] = lack
 
     async def deliver(self, visit: Visit) -> Done:

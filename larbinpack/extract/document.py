@@ -103,6 +103,7 @@ class Document:
     ids: frozenset[str] = frozenset()
     is_not_found: bool = False
     is_outage: bool = False  # it only says that the site is down
+    lacks: str | None = None  # what a browser could not get of it
     feeds: list[str] = field(default_factory=list)
     cut: markup.Cut = field(default_factory=Counter)
 

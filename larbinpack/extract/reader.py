@@ -45,6 +45,7 @@ def main() -> None:
     with suppress(EOFError, BrokenPipeError):
         while True:
             send(answers, _answer(*pickle.load(calls)))
+            faulthandler.cancel_dump_traceback_later()  # that clock would run on while this is idle
 
 
 def _answer(

@@ -4,6 +4,8 @@ Making one only reads. Whatever is put in its tables waits in RAM, so a run that
 it was. ``begin`` is the first to change it. This is all that outputs and the monitor are given of a run.
 """
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -21,7 +23,7 @@ from larbinpack.job.side_queues import SideQueues
 from larbinpack.job.summing import summary_of
 from larbinpack.job.supervisor import Supervisor
 from larbinpack.job.tables import Tables
-from larbinpack.job.timing import move_past
+from larbinpack.job.timing import Freezes, move_past
 from larbinpack.job.workers import RedisWorkers, Workers
 from larbinpack.net.messages import Fetched, Request
 from larbinpack.net.slices import TimeSlices
@@ -46,6 +48,7 @@ class Job:
     ) -> None:
         self.options, self.supervisor, self.store, self.keys = options, supervisor, store, keys
         self.counts, self.slices, self.has_links = supervisor.counts, TimeSlices(), options.scrapy.is_larbin
+        self.freezes = Freezes()
         self.tables = tables = Tables(store, supervisor)
         self.queue = queue = JobQueue(options, store, clocks, self.counts)
         self.workers = RedisWorkers(supervisor, queue, tables) if store.has_workers else Workers()

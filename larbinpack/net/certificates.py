@@ -5,10 +5,13 @@ and OpenSSL lets no wildcard stand for a label with an underscore. Such servers 
 In it OpenSSL still verifies the whole chain up to a trusted root, and service_identity the host's name.
 """
 
+from __future__ import annotations
+
 import ssl
 import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from pathlib import Path
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -22,6 +25,7 @@ from larbinpack.urls.parse import is_address, normalize
 
 LONGEST_CHAIN = 3
 MOST_INTERMEDIATES = 2000
+NO_ROOTS = "this Python trusts no certificates at all: install the system's, or name a file in SSL_CERT_FILE"
 _UNREADABLE = (ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension)
 
 
@@ -36,11 +40,18 @@ class Intermediates:
             for root in context.get_ca_certs(binary_form=True):
                 with suppress(*_UNREADABLE):
                     self._roots.append(x509.load_der_x509_certificate(root))
+            # OpenSSL reads the roots in a folder only as it needs them, by these names.
+            folder = ssl.get_default_verify_paths().capath
+            for file in Path(folder).glob("????????.[0-9]") if folder else ():
+                with suppress(OSError, *_UNREADABLE):
+                    self._roots += x509.load_pem_x509_certificates(file.read_bytes())
         self._added: set[str] = set()
 
     async def complete(self, leaf: bytes, download: Callable[[str], Awaitable[bytes]]) -> None:
         """Fetch what lies between a server's certificate and a root. Add it only if a root vouches for it."""
         problem = "its issuer is not trusted, or the server does not send the intermediate certificate"
+        if not self._roots:
+            raise FetchError(Reason.BAD_CERTIFICATE, NO_ROOTS)
         urls: list[str] = []
         try:
             chain = [x509.load_der_x509_certificate(leaf)]

@@ -1,9 +1,13 @@
 """Undo content codings piece by piece, so that the caller can stop, wait or let others run in between."""
 
+from __future__ import annotations
+
 import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import brotli
@@ -23,6 +27,7 @@ PIECE = 512 << 10  # about the most that one step gives
 AT_ONCE = 4 << 20  # but a gzip body that states a size up to this takes a single step
 MOST_MEMBERS = 100_000
 _INPUT = 128 << 10  # the most that one step takes: what is left over is copied
+_STRAY_BYTES = 8
 _GZIP = b"\x1f\x8b"
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")  # a frame, or one to skip
 _ZSTD_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 25}  # HTTP allows 23: RFC 9659
@@ -97,8 +102,11 @@ def _brotli(body: bytes) -> Iterator[bytes]:
         yield from _gzip(body)
         return
     decoder = brotli.Decompressor()
-    for at in range(0, len(body), _INPUT):
-        yield decoder.process(body[at : at + _INPUT], output_buffer_limit=PIECE // 2)
+    tail = max(0, len(body) - _STRAY_BYTES)  # it is fed byte by byte, since the decoder refuses what follows
+    for start, end in pairwise([*range(0, tail, _INPUT), *range(tail, len(body) + 1)]):
+        if decoder.is_finished():
+            return
+        yield decoder.process(body[start:end], output_buffer_limit=PIECE // 2)
         while not decoder.is_finished() and (piece := decoder.process(b"", output_buffer_limit=PIECE // 2)):
             yield piece
     if not decoder.is_finished():
@@ -115,6 +123,8 @@ def _members(
         while not decoder.eof:
             data = view[at : at + _INPUT] if decoder.needs_input else view[:0]
             if decoder.needs_input and not data:
+                if isinstance(decoder, _Inflater) and decoder.lacks_only_trailer():
+                    return
                 raise Truncated
             at += len(data)
             yield decoder.decompress(data, PIECE)
@@ -130,11 +140,26 @@ class _Inflater:
     def __init__(self, window_bits: int) -> None:
         self._decoder = zlib.decompressobj(window_bits)
         self.needs_input, self.eof, self.unused_data = True, False, b""
+        self._is_gzip, self._size = window_bits > zlib.MAX_WBITS, 0
+        self._has_trailer, self._checksum = window_bits > 0, int(not self._is_gzip)
+
+    def lacks_only_trailer(self) -> bool:
+        """Then the stream ends well if it is given the rest of the checksum of all that has come out."""
+        trailer = self._checksum.to_bytes(4)
+        if self._is_gzip:
+            trailer = trailer[::-1] + (self._size & 0xFFFFFFFF).to_bytes(4, "little")
+        for at in range(len(trailer)):
+            with suppress(zlib.error):
+                if not (trial := self._decoder.copy()).decompress(trailer[at:]) and trial.eof:
+                    return not trial.unused_data and self._has_trailer
+        return False
 
     def decompress(self, data: memoryview, most: int) -> bytes:
         decoder = self._decoder
         piece = decoder.decompress(data or decoder.unconsumed_tail, most)
         self.needs_input = len(piece) < most and not decoder.unconsumed_tail
+        self._checksum = (zlib.crc32 if self._is_gzip else zlib.adler32)(piece, self._checksum)
+        self._size += len(piece)
         self.eof, self.unused_data = decoder.eof, decoder.unused_data
         return piece
 

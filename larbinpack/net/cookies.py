@@ -1,5 +1,7 @@
 """Cookies, on the standard library's jar: for a whole run, and along one chain of redirects."""
 
+from __future__ import annotations
+
 import time
 from email.message import Message
 from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
@@ -9,6 +11,7 @@ from typing import Any
 from urllib.request import Request
 
 from larbinpack.errors import JobError
+from larbinpack.net.cookie_lines import tidied
 from larbinpack.net.messages import Fetched
 from larbinpack.urls.parse import domain_of, host_of, is_address, split
 
@@ -60,7 +63,7 @@ class Jar:
         message = Message()
         for line in lines[-MOST_PER_DOMAIN:]:
             if len(line) <= LONGEST_COOKIE and not any(byte in line for byte in b"\0\r\n"):
-                message.set_raw("Set-Cookie", line.decode(_BYTES))
+                message.set_raw("Set-Cookie", tidied(line.decode(_BYTES)))
         host, request = _host(fetched.url), Request(fetched.url)
         jar = self._jar_of(host)
         response: Any = SimpleNamespace(info=lambda: message)

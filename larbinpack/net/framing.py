@@ -11,6 +11,7 @@ from larbinpack.net.messages import Fields
 
 LONGEST_HEAD = 256 << 10
 LONGEST_CHUNK_LINE = 16 << 10
+_BEFORE_STATUS = b" \t\r\n\xef\xbb\xbf"  # blanks, and a byte order mark
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _STATUS_LINE = re.compile(rb"HTTP/(\d(?:\.\d)?)[ \t]+([1-9]\d\d)(?!\d)", re.IGNORECASE)
 _CHUNK_SIZE = re.compile(rb"[ \t]*([0-9a-fA-F]{1,32})[ \t]*(?:;.*|\r?)")
@@ -47,14 +48,14 @@ class HeadParser:
         buffer, searched = self._buffer, max(0, len(self._buffer) - 2)
         buffer += data
         while end := _END_OF_HEAD.search(buffer, searched, self._room):
-            text, searched = bytes(buffer[: end.start()]).lstrip(), 0
+            text, searched = bytes(buffer[: end.start()]).lstrip(_BEFORE_STATUS), 0
             self._room -= end.end()
             del buffer[: end.end()]
             if text and (head := _parse_head(text)).status >= 200:
                 return head, bytes(buffer)
         if len(buffer) >= self._room:
             raise Garbled(f"the headers are longer than {LONGEST_HEAD} bytes")
-        if not b"HTTP/".startswith(buffer[:64].lstrip()[:5].upper()):
+        if not b"HTTP/".startswith(buffer[:64].lstrip(_BEFORE_STATUS)[:5].upper()):
             raise Garbled("the answer is not HTTP")
         return None
 

@@ -23,7 +23,13 @@ def widen(feed: Feed, path: Path, columns: list[str], open_file: IO[bytes] | Non
         file.flush()
         os.fsync(file.fileno())
         shutil.copymode(path, draft)
+        if open_file:  # Windows replaces no file that is open
+            _point(open_file, Path(os.devnull))
     if open_file:
-        with path.open("ab") as new:
-            os.dup2(new.fileno(), open_file.fileno(), inheritable=False)
+        _point(open_file, path)
         open_file.seek(0, os.SEEK_END)
+
+
+def _point(open_file: IO[bytes], path: Path) -> None:
+    with path.open("ab") as new:
+        os.dup2(new.fileno(), open_file.fileno(), inheritable=False)

@@ -68,6 +68,7 @@ class Elastic(Database):
             self._headers["Authorization"] = f"Basic {b64encode(pair.encode()).decode()}"
         try:
             self._tls = ssl.create_default_context(cafile=options.elastic_ca)
+            self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Elasticsearch's own CA has no keyUsage
         except OSError as error:
             raise JobError(f"LARBIN_ELASTIC_CA is wrong: {error}") from None
         with ThreadPoolExecutor(1) as thread:  # this thread's event loop is busy calling us

@@ -23,6 +23,7 @@ SECONDS_TO_OPEN = 60
 SECONDS_TO_CLEAR = 5
 SECONDS_BETWEEN_LOOKS = 0.5
 SECONDS_RESTLESS = 3
+IDLE_ROUNDS = 2  # of scrolling that bring nothing
 # They describe the plain answer, which stays the same when the rendered page changes.
 _NOT_OF_THE_RENDERED_PAGE = (b"Etag", b"Last-Modified", b"Content-Length")
 
@@ -43,6 +44,7 @@ class Rendered:
     fetched: Fetched  # the page as UTF-8, or a redirect if a script sent its reader elsewhere
     missing: list[FetchError] = field(default_factory=list)  # requests that no second try would mend
     has_more: bool = False  # scrolling was still loading content at the limit
+    left: Fetched | None = None  # if it is a redirect: the page as it was by then
 
 
 class Browser:
@@ -85,6 +87,8 @@ class Browser:
                 is_sound = error is traffic.failure
                 raise
             except TabError as error:
+                if self._chromium.memory.has_just_killed:
+                    raise FetchError(Reason.TOO_COSTLY, "its scripts take too much memory") from None
                 raise PageTrouble(Reason.EARLY_STOP, f"the browser failed: {error}") from None
             finally:
                 traffic.close()
@@ -153,9 +157,8 @@ class _Rendering:
         except TimeoutError:
             raise FetchError(Reason.TOO_COSTLY, f"{problem} in {settings.timeout:g} seconds") from None
         if tab.moved_to:
-            return Rendered(
-                replace(fetched, status=302, headers={b"Location": [tab.moved_to.encode()]}, body=b"")
-            )
+            moved = replace(fetched, status=302, headers={b"Location": [tab.moved_to.encode()]}, body=b"")
+            return Rendered(moved, left=None if self._traffic.failure else self._page(fetched, html.encode()))
         if self._traffic.failure:
             raise self._traffic.failure
         return Rendered(self._page(fetched, html.encode()), self._traffic.missing, has_more)
@@ -183,12 +186,17 @@ class _Rendering:
 
     async def _scroll(self) -> bool:
         """Whether there was still more at the limit."""
+        tab, amount, idle_rounds = self._tab, None, 0
         for _ in range(self._settings.scrolls):
             self._clock.reschedule(asyncio.get_running_loop().time() + self._settings.timeout)
-            if self._tab.moved_to or not await self._tab.call("scroll"):
+            if tab.moved_to or not await tab.call("scroll"):
                 return False
             await self._settle()
-        return self._settings.scrolls > 0 and await self._tab.call("canScroll")
+            earlier, amount = amount, await tab.call("amount")
+            # Some pages scroll themselves back, and so never stay at their end.
+            if (idle_rounds := idle_rounds + 1 if amount == earlier else 0) == IDLE_ROUNDS:
+                return False
+        return self._settings.scrolls > 0 and await tab.call("canScroll")
 
     async def _next_answer(self) -> None:
         """Wait a moment for the page's requests, with the clock stopped."""

@@ -6,12 +6,15 @@ import asyncio
 import os
 import re
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from larbinpack.errors import JobError, missing_extra
+from larbinpack.net.browser.memory import MemoryWatch
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, Playwright
@@ -32,19 +35,30 @@ _LONGEST_TMPDIR = 50  # Chromium makes a socket below it, and dies if that path 
 
 def find_chromium(named: str | None = None) -> str:
     """The program's path. Raises JobError, with the command that installs what is missing."""
-    if not find_spec("playwright"):
+    if not (find_spec("playwright") and find_spec("psutil")):
         raise missing_extra("render", "browser")
+    if sys.platform == "win32":
+        raise JobError(
+            "render does not work on Windows, where Scrapy's event loop cannot start a browser: use WSL"
+        )
     if named:
         if path := shutil.which(named):
             return path
         raise JobError(f"LARBIN_BROWSER is {named!r}, which is not a program that can be run")
-    if path := next(filter(None, map(shutil.which, NAMES)), None):
+    if path := next((path for path in map(shutil.which, NAMES) if path and not _is_stub(path)), None):
         return path
     with ThreadPoolExecutor(1) as thread:  # Playwright refuses to block a thread that has an event loop
         path = shutil.which(thread.submit(_playwrights_own).result())
     if not path:
         raise JobError("render needs Chromium. Install it with: playwright install --with-deps chromium")
     return path
+
+
+def _is_stub(path: str) -> bool:
+    """Ubuntu's chromium-browser is a script that only asks for the snap, unless that is installed."""
+    with suppress(OSError), Path(path).open("rb") as program:
+        return b"snap install chromium" in program.read(4096) and not Path("/snap/bin/chromium").exists()
+    return False
 
 
 def _playwrights_own() -> str:
@@ -69,13 +83,15 @@ class Chromium:
         self._path = path
         self._playwright: Playwright | None = None
         self._browser: Browser | None = None
-        self._lock = asyncio.Lock()
+        self._lock, self.memory = asyncio.Lock(), MemoryWatch()
+        self._watching: asyncio.Task[None] | None = None
 
     async def running(self) -> Browser:
         async with self._lock:
             if not (self._browser and self._browser.is_connected()):
                 await self._stop()
                 self._browser = await self._start()
+                self._watching = asyncio.create_task(self.memory.watch(self._browser))
             return self._browser
 
     async def stop(self) -> None:
@@ -107,6 +123,8 @@ class Chromium:
 
     async def _stop(self) -> None:
         playwright, self._playwright, self._browser = self._playwright, None, None
+        if self._watching:
+            self._watching.cancel()
         if playwright:
             with suppress(Exception):  # its driver may be dead
                 await asyncio.wait_for(playwright.stop(), SECONDS_TO_STOP)

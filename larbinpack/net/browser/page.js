@@ -5,6 +5,7 @@
   const RESTLESS_MS = 3000; // clocks and carousels never settle: stop waiting for them
   const LONG_TIMER_MS = 1000;
   const MAX_STEPS = 100; // of scrolling, through content that is already there
+  const LEAST_ROWS = 4;
 
   const { setTimeout, clearTimeout, requestAnimationFrame, requestIdleCallback, fetch } = window;
   const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -14,11 +15,21 @@
   for (const name of ["RTCPeerConnection", "webkitRTCPeerConnection", "WebTransport", "SharedWorker"]) {
     delete window[name];
   }
-  // The answer to these cannot be read or is not waited for, so they are reports and not content.
-  window.fetch = (resource, options) =>
-    options?.keepalive || options?.mode === "no-cors"
-      ? Promise.resolve(new Response())
-      : fetch(resource, options);
+  // A request that is to outlive its page is mostly a report, so it is sent only once its answer is asked for.
+  class Unsent extends Promise {
+    static [Symbol.species] = Promise;
+    then(onAnswer, onError) {
+      if (onAnswer) this.sent ??= this.send();
+      return (this.sent ?? new Promise(() => {})).then(onAnswer, onError);
+    }
+  }
+  window.fetch = (resource, options) => {
+    if (options?.mode === "no-cors" && new URL(resource.url ?? resource, location).origin !== origin) {
+      return Promise.resolve(new Response()); // its answer could not be read
+    }
+    if (!(options?.keepalive ?? resource?.keepalive)) return fetch(resource, options);
+    return Object.assign(new Unsent(() => {}), { send: () => fetch(resource, { ...options, keepalive: false }) });
+  };
 
   // While a request waits for its host's turn, the page is held: none of its own timeouts may expire.
   let isHeld = true;
@@ -63,9 +74,46 @@
 
   let quietTicks = 0;
   const changed = () => (quietTicks = -1);
-  const changes = new MutationObserver(changed);
-  const watch = (root) => changes.observe(root, { childList: true, characterData: true, subtree: true });
+  let isScrolled = false;
+  const changes = new MutationObserver((records) => {
+    changed();
+    if (isScrolled) keepRecycled(records);
+  });
+  const WATCHED = { childList: true, characterData: true, characterDataOldValue: true, subtree: true };
+  const watch = (root) => changes.observe(root, WATCHED);
   watch(document);
+
+  // A long list may hold only the rows that are in view. It removes the others, or gives them new text.
+  const recycled = new Map(); // list -> text -> row, in the order in which they went
+  const wordsOf = (node) => node.textContent.replace(/\s+/g, "");
+  function keepRecycled(records) {
+    const keep = (list, row) => {
+      if (!recycled.has(list)) recycled.set(list, new Map());
+      if (wordsOf(row) && !recycled.get(list).has(wordsOf(row))) recycled.get(list).set(wordsOf(row), row);
+    };
+    const rewritten = new Map(); // row -> what it said
+    for (const { target, removedNodes, oldValue } of records) {
+      const texts = oldValue ? [oldValue] : [];
+      for (const node of removedNodes) {
+        if (node instanceof Element) keep(target, node.cloneNode(true));
+        else if (node instanceof Text) texts.push(node.data);
+      }
+      let row = target;
+      while (row.parentElement && row.parentElement.childElementCount < 2 * LEAST_ROWS) row = row.parentElement;
+      if (texts.length && row.parentElement) rewritten.set(row, [...(rewritten.get(row) ?? []), ...texts]);
+    }
+    for (const [row, texts] of rewritten) {
+      const copy = Object.assign(row.cloneNode(false), { textContent: texts.join(" ") });
+      if (wordsOf(copy) !== wordsOf(row)) keep(row.parentElement, copy);
+    }
+  }
+
+  // Fewer are a placeholder or a carousel.
+  function rowsGoneFrom(list) {
+    const present = recycled.has(list) ? new Set([...list.children].map(wordsOf)) : null;
+    const rows = [...(recycled.get(list) ?? [])].filter(([words]) => !present.has(words));
+    return rows.length < LEAST_ROWS ? [] : rows.map(([, row]) => row);
+  }
 
   const shadows = new WeakMap();
   let hasShadows = false;
@@ -91,8 +139,13 @@
     return observe.call(this, element);
   };
 
+  const hasNoAddress = (frame) => frame.hasAttribute("srcdoc") || !/^https?:/.test(frame.src);
+  const hasMoreTrees = () =>
+    hasShadows ||
+    [...document.querySelectorAll("*")].some((each) => each.shadowRoot || (each.localName === "iframe" && hasNoAddress(each)));
+
   function looksUnfinished() {
-    const text = hasShadows ? "unknown" : (document.body?.innerText.trim() ?? "");
+    const text = hasMoreTrees() ? "unknown" : (document.body?.innerText.trim() ?? "");
     return !text || (text.length < 200 && /^(loading|please wait)\W*$/im.test(text));
   }
 
@@ -123,33 +176,50 @@
     return isNoticed ? boxes : [];
   }
 
-  // Goes to the end, a screen at a time. False if there was nowhere to go.
+  // Goes to the end, a screen at a time, or until a request begins. False if there was nowhere to go.
   async function scroll() {
     const boxes = boxesToScroll();
+    const before = boxes.map((box) => box.scrollTop);
+    isScrolled = true;
+    isHeld = false;
     for (const box of boxes) {
       const end = box.scrollHeight - box.clientHeight;
-      const step = Math.max(box.clientHeight, (end - box.scrollTop) / MAX_STEPS);
-      for (let top = box.scrollTop; top < end; top += step) {
-        box.scrollTo({ top: Math.min(top + step, end), behavior: "instant" });
+      const longStep = Math.max(box.clientHeight, (end - box.scrollTop) / MAX_STEPS);
+      let top = box.scrollTop;
+      for (let steps = 0; top < end && steps < MAX_STEPS && !(isHeld && recycled.size); steps += 1) {
+        top = Math.min(top + (steps && !recycled.size ? longStep : box.clientHeight * 0.9), end);
+        box.scrollTo({ top, behavior: "instant" });
         await nextFrame();
+        if (recycled.size) await nextFrame(); // a framework may draw one frame late
       }
     }
-    return boxes.length > 0;
+    return boxes.some((box, n) => box.scrollTop > before[n]);
   }
 
-  // A copy as the reader sees it: with shadow trees in place of their hosts' children.
+  // A measure of all that the page has shown, to tell whether scrolling still brings more.
+  const amount = () =>
+    [...recycled.values()].reduce((sum, rows) => sum + rows.size, document.body?.textContent.length ?? 0) +
+    [...document.querySelectorAll("*")].reduce((sum, each) => sum + (shadows.get(each)?.textContent.length ?? 0), 0);
+
+  // A copy as the reader has seen it: with shadow trees, frames that have no address, and recycled rows.
   function flatten(node, inert) {
+    if (node.localName === "iframe" && hasNoAddress(node)) {
+      const inner = node.contentDocument ?? new DOMParser().parseFromString(node.srcdoc, "text/html");
+      const box = inert.createElement("div");
+      if (node.checkVisibility()) for (const child of inner.body?.childNodes ?? []) box.append(flatten(child, inert));
+      return box;
+    }
     const copy = inert.importNode(node, false);
     const assigned = node.assignedNodes?.() ?? [];
     const children = assigned.length ? assigned : (shadows.get(node) ?? node.shadowRoot ?? node).childNodes;
-    for (const child of children) copy.appendChild(flatten(child, inert));
+    for (const child of [...rowsGoneFrom(node), ...children]) copy.appendChild(flatten(child, inert));
     return copy;
   }
 
   function html(url) {
     const inert = document.implementation.createHTMLDocument();
     const page = document.documentElement;
-    const root = hasShadows ? flatten(page, inert) : inert.importNode(page, true);
+    const root = hasMoreTrees() || recycled.size ? flatten(page, inert) : inert.importNode(page, true);
     for (const element of root.querySelectorAll("noscript")) element.remove();
     if (window.$docsify) {
       // Docsify spells a heading's anchor as a query.
@@ -181,6 +251,6 @@
 
   const hold = () => void (isHeld = true);
   const canScroll = () => boxesToScroll().length > 0;
-  const functions = { settle, isSelector, matches, canScroll, scroll, html, hold };
+  const functions = { settle, isSelector, matches, canScroll, scroll, amount, html, hold };
   Object.defineProperty(window, "__larbin", { value: Object.freeze(functions) });
 })();

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import json
+import re
 from collections.abc import Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
     from playwright.async_api import Browser, CDPSession, Page
 
 SCRIPT = files(__package__).joinpath("page.js").read_text()
+_CLOSED_SHADOW = re.compile(
+    rb"""(<template\b[^<>]{0,500}?\sshadowrootmode\s*=\s*["']?)closed""", re.IGNORECASE
+)
 NO_CONTENT = {"responseCode": 204}  # answers a navigation, and leaves the page as it is
 
 
@@ -131,7 +135,8 @@ class Tab:
         if kind == "Document" and paused["frameId"] == self._frame_id:
             if not shown.is_served:
                 shown.is_served = True
-                return devtools.answer_of(shown.fetched)
+                body = _CLOSED_SHADOW.sub(rb"\1open", shown.fetched.body)  # or no script could read it
+                return devtools.answer_of(replace(shown.fetched, body=body))
             if asked["method"] == "GET" and asked["url"] != shown.fetched.url.partition("#")[0]:
                 self.moved_to = self.moved_to or asked["url"] + asked.get("urlFragment", "")
             return NO_CONTENT

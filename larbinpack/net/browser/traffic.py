@@ -21,6 +21,14 @@ MAX_REPEATS = 3  # a page that asks for the same thing more often is polling
 PASSING_STATUSES = frozenset({408, 429, *range(500, 600)}) - {501}
 UNREACHABLE = frozenset({Reason.NO_DNS, Reason.NO_CONNECTION, Reason.ROBOTS_UNAVAILABLE, Reason.SET_ASIDE})
 BAD_ANSWER = frozenset({Reason.TIMEOUT, Reason.EARLY_STOP, Reason.BLOCKED, Reason.NEEDS_LOGIN})
+MAX_BYTES = 48 << 20  # of all its answers
+_is_for_tracing = re.compile(
+    rb"(?i)(?:request|correlation|trace|span)-?id|trace|baggage|newrelic|^cookie$"
+).search
+# Pages ask these as a matter of course, and a visitor is refused.
+_asks_who_it_is = re.compile(
+    r"(?i)/(?:me|whoami|session|auth|user|account|refresh|token)(?:/[\w-]*)?$"
+).search
 _QUERY_NUMBER = re.compile(r"(?<=[?&=])(?:0\.\d{8,}|\d{13}|\d{10})(?=&|$)")
 
 
@@ -30,9 +38,9 @@ class Traffic:
     def __init__(self, url: str, fetch: Fetch, cache: Cache, on_wait: Callable[[], None]) -> None:
         self.started = 0  # how many requests were worth waiting for
         self.failure: Exception | None = None  # why the page cannot be whole this time
-        self.missing: list[FetchError] = []  # what it had to do without, and always will
+        self.missing: list[FetchError] = []  # what it had to do without
         self._host, self._fetch, self._cache, self._on_wait = _host(url), fetch, cache, on_wait
-        self._began = time.time()
+        self._began, self._bytes = time.time(), 0
         self._answers: dict[Hashable, asyncio.Task[Fetched | None]] = {}
         self._times_asked: Counter[Hashable] = Counter()
         self._pending: set[asyncio.Task[Fetched | None]] = set()
@@ -58,7 +66,10 @@ class Traffic:
 
     async def data(self, request: Request) -> Fetched | None:
         url = _QUERY_NUMBER.sub(self._without_cache_buster, request.url)
-        key = (request.method, url, request.body, *request.headers.get(b"Authorization", ()))
+        headers = sorted(
+            (name, *values) for name, values in request.headers.items() if not _is_for_tracing(name)
+        )
+        key = (request.method, url, request.body, *headers)
         answer = self._answers.get(key)
         if not answer or (answer.done() and self._times_asked[key] < MAX_REPEATS):
             self._times_asked[key] += 1
@@ -96,8 +107,14 @@ class Traffic:
         except Exception as error:  # the crawl's own trouble, which the caller of render must see
             self.failure = error
             return None
-        if (status := fetched.status) in PASSING_STATUSES:
+        self._bytes, status = self._bytes + len(fetched.body), fetched.status
+        if self._bytes > MAX_BYTES:
+            self.failure = FetchError(Reason.TOO_COSTLY, f"its requests bring more than {MAX_BYTES >> 20} MB")
+            return None
+        if status in PASSING_STATUSES:
             self.failure = PageTrouble(Reason.HTTP_ERROR, f"it needs {name}: status {status}", status=status)
+        elif status >= 400 and not (status in (401, 404) and _asks_who_it_is(name)):
+            self.missing.append(FetchError(Reason.HTTP_ERROR, f"it needs {name}: status {status}", url=name))
         return fetched
 
     def _spoils_page(self, request: Request, error: FetchError, is_data: bool) -> bool:
