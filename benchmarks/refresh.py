@@ -50,6 +50,8 @@ def huge_job(pages):
             fill(lab.folder / "job", pages)
             os._exit(0)
         os.waitpid(child, 0)
+        first = lab.crawl(CLOSESPIDER_PAGECOUNT=1, **job)
+        print(f"{pages:,} pages: started, fetched and stopped in {first.wall:.1f} s")
         run = lab.crawl(**job)
         checked, left = run.stat("larbin/refresh/unchanged"), run.stat("larbin/refresh/not_checked")
         print(f"{checked:,.0f} checked and {left:,.0f} not, in {run.wall:.1f} s and {run.megabytes:.0f} MB")

@@ -68,10 +68,11 @@ def compare(install):
         while socket.socket().connect_ex(("127.0.0.1", PORT)):
             time.sleep(0.1)
         (lab.folder / "seeds.txt").write_text(HOME)
-        wget = f"wget -q -r -l inf --follow-tags=a -P copy {HOME} || true"
+        wget = f"wget -q -r -l inf --follow-tags=a -P copy {HOME} & "
+        wget += f"while kill -0 $! && [ $(grep -c GET {log}) -lt {MOST_REQUESTS} ]; do sleep 1; done; kill $! || true"
         crawlers = {
             "larbinpack": lambda: lab.crawl(scope="site", fields="url,title,markdown"),
-            "wget": lambda: lab.run("timeout", "--preserve-status", 600, "sh", "-c", wget).wait(),
+            "wget": lambda: lab.run("bash", "-c", wget).wait(),
             "stock Scrapy": lambda: lab.crawl(
                 "one_site_each", CLOSESPIDER_PAGECOUNT=MOST_REQUESTS, **TUNED_STOCK
             ),
@@ -81,7 +82,7 @@ def compare(install):
             crawl()
             asked = re.findall(r"\]: GET (\S+)", log.read_text(errors="replace"))
             found = len({match[1] for path in asked if (match := re.search(article, path))})
-            stopped = ", stopped unfinished" * (name == "stock Scrapy" and len(asked) >= MOST_REQUESTS)
+            stopped = ", stopped unfinished" * (len(asked) >= MOST_REQUESTS)
             figures = f"{found} articles, {len(asked)} requests, {len(asked) / found:.1f} each{stopped}"
             print(f"{install.__name__:10} {name:13} {figures}", flush=True)
 

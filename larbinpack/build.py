@@ -34,7 +34,7 @@ from larbinpack.stores.tables import HAS_HISTORY, IDENTITY
 if TYPE_CHECKING:
     from larbinpack.features.login.feature import Login
 
-FEATURES = ("render", "login", "patterns", "refresh", "sitemaps", "assets", "audit")  # their hooks' order
+FEATURES = ("render", "login", "usage", "patterns", "refresh", "sitemaps", "assets", "audit")  # in hook order
 
 
 class Project(Downloader, Pipelines, Protocol):
@@ -57,6 +57,8 @@ def build(
     session, sources = Session(options), sources_in(options) if has_links else []
     if has_links:
         _check_features(options, store, earlier)
+    elif options.purpose:
+        raise JobError("LARBIN_PURPOSE is only for the larbin spider, and this one would not keep to it")
     _check_identity(options, store)
 
     def pace_of(host_queue: str) -> Pace:
@@ -70,6 +72,10 @@ def build(
     job.workers.check(options.seeds, rules_of(options))
     network = Network(job, project, resolver, client, session)
     links = LinkCrawl(job, network, project, sources, Features(FEATURES), link_hook) if has_links else None
+    if options.signing_key or options.signature_agent:
+        from larbinpack.features.signing.signer import RequestSigner
+
+        network.fetcher.sign = RequestSigner(options)
     if links:
         _add_features(job, network, links, earlier)
     return Run(job, network, links)
@@ -110,9 +116,11 @@ def _check_refresh(options: Options, store: Store) -> None:
 
 def _add_features(job: Job, network: Network, links: LinkCrawl, earlier: Store | None) -> None:
     from larbinpack.features.sitemaps.feature import Sitemaps
+    from larbinpack.features.usage.feature import Usage
 
     options, features = job.options, links.features
     features.add("sitemaps", Sitemaps(job, links.follower, network.readers))
+    features.add("usage", Usage(job, network))  # without a purpose, it only counts
 
     def add_login() -> None:
         from larbinpack.features.login.feature import Login

@@ -46,6 +46,7 @@ class Reason(StrEnum):
     DUPLICATE = "duplicate"
     NOINDEX = "noindex"
     BARREN = "barren"
+    RESERVED = "reserved"
     OVER_BUDGET = "over_budget"
     # Links refused for the reasons below are only counted, unless a redirect leads to them.
     URL_DUP = "url_dup"
@@ -58,7 +59,7 @@ class Reason(StrEnum):
     ACTS = "acts"
 
 
-UNWRITTEN = (Reason.DUPLICATE, Reason.NOINDEX)  # it came well, and is left out on purpose
+UNWRITTEN = (Reason.DUPLICATE, Reason.NOINDEX, Reason.RESERVED)  # it is left out on purpose
 NO_ANSWER = (Reason.NO_DNS, Reason.NO_CONNECTION, Reason.TIMEOUT, Reason.EARLY_STOP)
 
 

@@ -21,7 +21,8 @@ DEFAULT_FIELDS = (
     "referrer", "seed", "tag", "title", "noindex", "html",
 )  # fmt: skip
 METADATA_FIELDS = ("description", "lang", "canonical", "author", "published", "modified", "jsonld")
-PAGE_FIELDS = (*DEFAULT_FIELDS, "text", "markdown", "chunks", "links", "headers", *METADATA_FIELDS)
+PAGE_FIELDS = (*DEFAULT_FIELDS, "text", "markdown", "chunks", "links", "headers", "usage", *METADATA_FIELDS)
+USES = ("search", "ai-input", "ai-train")
 BINARY_EXTENSIONS = """
     7z aac apk avi avif bin bmp bz2 class css deb dmg doc docx eot epub exe flac flv gif gz ico iso jar
     jpeg jpg m4a m4v mkv mov mp3 mp4 mpeg mpg msi odp ods odt ogg otf pdf png ppt pptx ps rar rpm svg
@@ -320,6 +321,12 @@ class Options:
         number(float), 300.0, "The longest wait, in seconds, for a host or for the network"
     )
     bandwidth: int = option(number(int), 0, "Bytes per second for this process; 0 is no limit")
+
+    purpose: tuple[str, ...] = argument(
+        words(choice(*USES)), (), "Leave out the pages that reserve `search`, `ai-input` or `ai-train`"
+    )
+    signing_key: str | None = option(text, None, "File of the key with which each request is signed")
+    signature_agent: str | None = option(text, None, "The https site that serves its public part")
 
     # Seen URLs and content
     seen: str = option(choice("safe", "classic"), "safe", "The URL table: `safe` or `classic`")

@@ -67,8 +67,11 @@ def test_only_the_build_the_outputs_the_commands_and_features_that_say_so_import
 @pytest.mark.parametrize(
     ("arguments", "features"),
     [
-        ({}, ["patterns", "sitemaps"]),
-        ({"audit": "a.csv", "header": "X-Token: a"}, ["assets", "audit", "login", "patterns", "sitemaps"]),
+        ({}, ["patterns", "sitemaps", "usage"]),
+        (
+            {"audit": "a.csv", "header": "X-Token: a"},
+            ["assets", "audit", "login", "patterns", "sitemaps", "usage"],
+        ),
     ],
 )
 def test_a_crawl_imports_only_the_features_that_are_on(project, web, arguments, features):

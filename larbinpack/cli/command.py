@@ -26,6 +26,7 @@ SUBCOMMANDS = {
     "resume": "Lift a pause",
     "workers": "Run several Redis workers on this machine",
     "clear": "Delete a job from Redis",
+    "key": "Make a key to sign requests with, or print its public part",
     "replay": "Run a spider over stored pages instead of the web",
 }
 INTERRUPTED, PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE

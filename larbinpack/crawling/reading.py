@@ -25,6 +25,7 @@ AFTER_A_CRASH = 1000
 REMARKS = {
     "larbin/needs_javascript": "{} pages are empty without JavaScript: add render=auto",
     "larbin/skipped_pdfs": "{} PDFs were skipped: to get their text, add documents=pdf",
+    "larbin/reserving": "{} pages reserve some use, such as training: to leave them out, add purpose=",
     "larbin/select_unmatched": "select matched nothing on {} pages, whose text is empty",
     "larbin/cut/pdf_pages_without_text": "{} pages of PDFs have no text",
 }

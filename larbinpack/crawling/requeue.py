@@ -107,7 +107,11 @@ class Requeue:
             rows = tables.store.rows(HISTORY)
             while some := await tables.call(lambda: list(islice(rows, SLICE))):
                 for _, row in some:
-                    if (is_marked := row.get("reason") == Reason.NOINDEX) or (wants_all and "is_copy" in row):
+                    if row.get("reason") == Reason.RESERVED:
+                        self.take_line(retry_line(row))
+                    elif (is_marked := row.get("reason") == Reason.NOINDEX) or (
+                        wants_all and "is_copy" in row
+                    ):
                         link = Link.from_record(row["link"].encode())
                         if wants_all or (is_marked and self._follower.prefers(link.url)):
                             self.take_line(retry_line(row))

@@ -31,9 +31,9 @@ _SCOPES = ["seeds", "site", "domain", "web"]
 _BUDGETS = ("LARBIN_MAX_PAGES", "LARBIN_MAX_HOST_PAGES")  # what they hold back stays in the job
 _LIMITS = ("LARBIN_DEPTH_IN_SITE", "LARBIN_MAX_REPEATS", "DEPTH_LIMIT", "URLLENGTH_LIMIT")
 _REFUSING = ("LARBIN_ALLOW", "LARBIN_DENY")
-_REFUSING_LISTS = ("LARBIN_FORBIDDEN_EXTENSIONS", "LARBIN_IGNORED_PARAMS")
+_REFUSING_LISTS = ("LARBIN_FORBIDDEN_EXTENSIONS", "LARBIN_IGNORED_PARAMS", "LARBIN_PURPOSE")
 
-_OF_WRITING = {"LARBIN_PAGES", "LARBIN_PREFER"}
+_OF_WRITING = {"LARBIN_PAGES", "LARBIN_PREFER", "LARBIN_PURPOSE"}
 # What these keep out is not listed among the skipped links, so it cannot be taken up from there.
 _UNLISTED = {"LARBIN_SCOPE", "LARBIN_IGNORED_PARAMS", "LARBIN_IMAGES", "LARBIN_ASSETS"}
 
@@ -44,6 +44,7 @@ def rules_of(options: Options) -> dict[str, Any]:
         **{f"LARBIN_{name.upper()}": getattr(options, name) for name in _PLAIN_RULES},
         "LARBIN_ALLOW": options.allow and options.allow.pattern,
         "LARBIN_DENY": options.deny and options.deny.pattern,
+        "LARBIN_PURPOSE": sorted(options.purpose),
         "LARBIN_PREFER": options.prefer and options.prefer.pattern,
         "LARBIN_ALLOW_ACTIONS": options.allow_actions and options.allow_actions.pattern,
         "LARBIN_FORBIDDEN_EXTENSIONS": list(options.forbidden_extensions),

@@ -30,6 +30,7 @@ class Visit:
         self.robots: RobotsFile | None = None
         self.charged: list[PageBudget] = []
         self.earlier: Record | None = None  # the page as it was last written
+        self.must_be_whole = False  # a 304 would not do
         self.has_new_links = True  # unless a refresh knows that they were all followed
         self.listing: Sitemap | None = None  # if it is one
         self.source = link  # as what the page refers to inherits from it

@@ -98,6 +98,7 @@ class Document:
     is_shell: bool = False
     fields: dict[str, Any] = field(default_factory=dict)  # of Page, but for html
     select_matched: bool | None = None  # None unless ``select`` was tried
+    tdm_reservations: list[str] = field(default_factory=list)  # of its meta tags
     canonical: str = ""  # the href
     sketch: Sketch | None = None
     ids: frozenset[str] = frozenset()
@@ -213,7 +214,7 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
     document.refresh = directives.soonest_refresh(url, headers, found.refresh)
     document.referrer_policy = directives.referrer_policy(headers, found.referrer_policies)
     document.no_referrer = frozenset(found.no_referrer)
-    document.fields["title"] = found.title
+    document.fields["title"], document.tdm_reservations = found.title, found.tdm_reservations
     if len(found.hrefs) == 1 and not document.refresh and sparse.is_one_frame(body, encoding):
         document.frame = found.hrefs[0]
     if len(found.hrefs) <= sparse.MAX_LINKS and (

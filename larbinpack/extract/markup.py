@@ -37,6 +37,7 @@ class Markup(NamedTuple):
     referrer_policies: list[str]
     refresh: tuple[float, str] | None
     canonicals: list[str]
+    tdm_reservations: list[str]
 
 
 def scan(url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bool, cut: Cut) -> Markup:
@@ -72,6 +73,7 @@ def scan(url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bo
         values["referrer"],
         refresh and (refresh.delay, refresh.url),
         values["canonicals"],
+        values["tdm"],
     )
 
 
@@ -146,6 +148,7 @@ def _plan(agents: frozenset[str], texts: bool) -> frostwork.Page:
         "titles": "title::text",
         "inner_titles": "svg title::text",
         "robots": f"meta:is({named})::attr(content)",
+        "tdm": "meta[name=tdm-reservation i]::attr(content)",
         "referrer": "meta[name=referrer i]::attr(content)",
     }
     plan = frostwork.Page()  # each selector adds about 2% to the scan, so they are merged with :is

@@ -1,5 +1,8 @@
 """Download in the host's turn: directly, or through the project's middlewares if they must see it."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +15,7 @@ from larbinpack.job.job import Job
 from larbinpack.net.client import Client
 from larbinpack.net.codings import ACCEPT_ENCODING
 from larbinpack.net.connection import StaleConnection
-from larbinpack.net.messages import Fetched, Request
+from larbinpack.net.messages import Fetched, Fields, Request
 from larbinpack.urls.parse import host_of, split
 
 
@@ -20,6 +23,9 @@ class Fetcher:
     def __init__(self, job: Job, project: Downloader, client: Client, politeness: Politeness) -> None:
         self._project, self._client, self._politeness = project, client, politeness
         options, self._counts, self._on_answer = job.options, job.counts, job.on_answer
+        self.sign: Callable[[str], Fields] | None = (
+            None  # gives further headers for a URL, once its turn has come
+        )
         self._compresses = options.scrapy.compresses
         self._headers = {k: v for k, v in options.scrapy.headers.items() if k not in SECRET_HEADERS}
 
@@ -48,6 +54,8 @@ class Fetcher:
     async def _directly(self, request: Request, target: Target, flight: InFlight | None) -> Fetched:
         counts, request.headers = self._counts, self._headers | request.headers
         turn = await self._politeness.begin(target, host_of(split(request.url)[0]), flight)
+        if self.sign:
+            request.headers |= self.sign(request.url)
         counts["downloader/request_count"] += 1
         counts[f"downloader/request_method_count/{request.method}"] += 1
         try:

@@ -32,6 +32,7 @@ from larbinpack.urls.reach import Reach
 READ_IN_LINE = 50_000
 CACHE_BYTES = 12 << 20
 _BYTES_PER_ORIGIN, _BYTES_PER_RULE = 1500, 200
+_RARE = ("clean_params", "signals", "usages", "training")  # of Rules
 _FINAL = {Reason.BAD_CERTIFICATE, Reason.PRIVATE_ADDRESS}
 
 
@@ -139,8 +140,8 @@ class Robots:
         self._politeness.obey_crawl_delay(target.slot, rules.delay)
         if self._scrapy.has_our_scheduler:
             row = StoredRobots(rules=rules.patterns, delay=rules.delay, sitemaps=rules.sitemaps)
-            if rules.clean_params:
-                row["clean_params"] = rules.clean_params
+            if rare := {name: getattr(rules, name) for name in _RARE if getattr(rules, name)}:
+                row["rare"] = rare
             self._tables.put(ROBOTS, key, row | StoredRobots(expires=file.expires, reach=file.reach))
 
     async def _download(self, origin: str, on_behalf_of: Target) -> RobotsFile:
@@ -212,8 +213,8 @@ class Robots:
 
 
 def stored_file(row: StoredRobots) -> RobotsFile:
-    rules = Rules([(pattern, allowed) for pattern, allowed in row["rules"]], row["delay"], row["sitemaps"])
-    rules.clean_params = row.get("clean_params", [])
+    patterns = [(pattern, allowed) for pattern, allowed in row["rules"]]
+    rules = Rules(patterns, row["delay"], row["sitemaps"], **row.get("rare", {}))
     return RobotsFile(rules, row["expires"], Reach(row.get("reach", Reach.PUBLIC)))
 
 
@@ -222,7 +223,11 @@ def _key(origin: str, target: Target) -> str:
 
 
 def _size_of(rules: Rules) -> int:
-    texts = [*(pattern for pattern, _ in rules.patterns), *rules.sitemaps, *map("".join, rules.clean_params)]
+    texts = [
+        *(pattern for pattern, _ in rules.patterns),
+        *rules.sitemaps,
+        *(str(each) for name in _RARE for each in getattr(rules, name)),
+    ]
     return (
         _BYTES_PER_ORIGIN + _BYTES_PER_RULE * len(texts) + 2 * sum(map(len, texts))
     )  # Rules keeps a part of each again

@@ -1,4 +1,4 @@
-"""robots.txt as RFC 9309 reads it, with Crawl-delay, Sitemap and Clean-param lines."""
+"""robots.txt as RFC 9309 reads it, with Crawl-delay, Sitemap, Clean-param and lines on use."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ from w3lib.encoding import html_to_unicode
 
 MAX_BYTES = 500 * 1024
 MAX_REDIRECTS = 5
+TRAINING_AGENT = "__usage_ai-training"  # its group's rules are about training, and never about fetching
 LIFETIME = 24 * 3600.0
 MAX_CRAWL_DELAY = 365 * 24 * 3600.0
 
 _LINE = re.compile(
     rb"[ \t]*(?:(?P<agent>user[ _-]?agent)|(?P<allow>allow)|(?P<disallow>dis?s?all?[oa]w)"
-    rb"|(?P<delay>crawl[ _-]?delay)|(?P<sitemap>site-?map)|(?P<clean>clean-param))(?:[ \t]*:|[ \t]+)",
+    rb"|(?P<delay>crawl[ _-]?delay)|(?P<sitemap>site-?map)|(?P<clean>clean-param)"
+    rb"|(?P<signal>content-signal)|(?P<usage>content-usage))(?:[ \t]*:|[ \t]+)",
     re.IGNORECASE,
 )
 _TO_NORMALIZE = re.compile(rb"%[0-9a-fA-F]{2}|[^!-~]|[\"<>`{}|\\^$']")
@@ -57,6 +59,9 @@ class Rules:
     delay: float = 0.0
     sitemaps: list[str] = field(default_factory=list)
     clean_params: list[tuple[str, str]] = field(default_factory=list)  # names joined by &, and a pattern
+    signals: list[str] = field(default_factory=list)  # our group's Content-Signal lines,
+    usages: list[str] = field(default_factory=list)  # and its Content-Usage lines
+    training: list[tuple[str, bool]] = field(default_factory=list)  # as ``patterns``
     _heads: tuple[str, ...] = field(init=False, repr=False, compare=False)
     _marks: list[str] = field(init=False, repr=False, compare=False)  # each pattern's longest plain part
 
@@ -65,29 +70,44 @@ class Rules:
         self._heads = tuple({pattern.partition("*")[0].removesuffix("$") for pattern in forbidding})
         self._marks = [max(pattern.removesuffix("$").split("*"), key=len) for pattern, _ in self.patterns]
 
+    @property
+    def speaks_of_use(self) -> bool:
+        return bool(self.signals or self.usages or self.training)
+
     def clean_params_of(self, path: str) -> set[str]:
         """The parameters that are said not to change the pages on a path."""
-        lines = (names for names, pattern in self.clean_params if _matches(pattern, path))
+        lines = (names for names, pattern in self.clean_params if matches(pattern, path))
         return {name for names in lines for name in names.split("&")}
 
     def forbidding(self, path: str) -> str | None:
         """The Disallow pattern that decides against a path with its query, if any."""
-        if not _is_normal(path):
-            path = _normalize(path.encode()).replace("*", "%2A")
+        path = plain_path(path)
         if path.startswith(self._heads) and path != "/robots.txt":
             for pattern, allowed in compress(self.patterns, map(path.__contains__, self._marks)):
-                if _matches(pattern, path):
+                if matches(pattern, path):
                     return None if allowed else pattern
         return None
 
 
+def plain_path(path: str) -> str:
+    """As patterns are matched against it."""
+    return path if _is_normal(path) else _normalize(path.encode()).replace("*", "%2A")
+
+
+def spelled(pattern: str | bytes) -> str:
+    """A pattern, as it is matched."""
+    value = pattern.encode(errors="replace") if isinstance(pattern, str) else pattern
+    return re.sub(r"\*+", "*", _normalize(value.removesuffix(b"$"))) + "$" * value.endswith(b"$")
+
+
 def parse(body: bytes, tokens: frozenset[str]) -> Rules:
     """The rules of the groups that name one of ``tokens``, or else of those for ``*``."""
-    ours, everyone = _Group(), _Group()
+    ours, everyone, training = _Group(), _Group(), _Group()
+    addressed: set[_Group] = set()  # by lines on use, which end a list of agents only for their own kind
     sitemaps: list[str] = []
     clean_params: dict[tuple[str, str], None] = {}
     current: set[_Group] = set()
-    naming_agents = named = False
+    naming_agents = named = follows_agent = False
     for kind, value in _lines(body):
         if kind == "sitemap":
             sitemaps.append(value.decode(errors="replace"))
@@ -95,39 +115,43 @@ def parse(body: bytes, tokens: frozenset[str]) -> Rules:
             names, pattern, *_ = *value.decode(errors="replace").split(), "/", "/"
             clean_params[names, pattern] = None
         elif kind == "start":
-            current = set()
+            current, addressed = set(), set()
         elif kind == "agent":
-            if not naming_agents:
-                current = set()
-            naming_agents = True
             name = re.split(r"[^\w*-]", value.decode("latin-1").lower(), maxsplit=1)[0]
-            if name == "*":
-                current.add(everyone)
-            elif name.rstrip("*") in tokens:
-                current.add(ours)
-                named = True
+            groups = {ours} if name.rstrip("*") in tokens else set()
+            groups = {"*": {everyone}, TRAINING_AGENT: {training}}.get(name, groups)
+            current = current | groups if naming_agents else groups
+            addressed = addressed | groups if follows_agent else groups
+            naming_agents, follows_agent, named = True, True, named or ours in groups
         else:
-            naming_agents = False
-            for group in current:
+            is_on_use, follows_agent = kind in ("signal", "usage"), False
+            naming_agents &= is_on_use
+            for group in addressed if is_on_use else current:
                 group.read(kind, value)
     group = ours if named else everyone
-    strongest_first = sorted(group.patterns, key=lambda rule: (len(rule[0]), rule[1], rule[0]), reverse=True)
-    return Rules(strongest_first, group.delay, list(dict.fromkeys(sitemaps)), list(clean_params))
+    rules = Rules(group.strongest_first(), group.delay, list(dict.fromkeys(sitemaps)), list(clean_params))
+    rules.signals, rules.usages = list(group.on_use["signal"]), list(group.on_use["usage"])
+    rules.training = training.strongest_first()
+    return rules
 
 
 class _Group:
     def __init__(self) -> None:
         self.patterns: set[tuple[str, bool]] = set()
         self.delay = 0.0
+        self.on_use: dict[str, dict[str, None]] = {"signal": {}, "usage": {}}
+
+    def strongest_first(self) -> list[tuple[str, bool]]:
+        return sorted(self.patterns, key=lambda rule: (len(rule[0]), rule[1], rule[0]), reverse=True)
 
     def read(self, kind: str, value: bytes) -> None:
         if kind == "delay":
             with suppress(ValueError):
                 self.delay = min(max(self.delay, float(value.replace(b",", b"."))), MAX_CRAWL_DELAY)
+        elif value and kind in self.on_use:
+            self.on_use[kind][value.decode(errors="replace")] = None
         elif value:
-            end = "$" if value.endswith(b"$") else ""
-            pattern = re.sub(r"\*+", "*", _normalize(value.removesuffix(b"$"))) + end
-            self.patterns.add((pattern, kind == "allow"))
+            self.patterns.add((spelled(value), kind == "allow"))
 
 
 def _lines(body: bytes) -> Iterator[tuple[str, bytes]]:
@@ -153,7 +177,7 @@ def _normalize(path: bytes) -> str:
     return _TO_NORMALIZE.sub(canonicalize, path).decode()
 
 
-def _matches(pattern: str, path: str) -> bool:
+def matches(pattern: str, path: str) -> bool:
     """Match left to right without backtracking, so that no pattern can take long."""
     anchored = pattern[-1] == "$"
     head, *pieces = pattern.removesuffix("$").split("*")

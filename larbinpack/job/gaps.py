@@ -33,6 +33,7 @@ SKIPPED = {
     Reason.FORBIDDEN_ROBOTS: "ask the site's owner",
     Reason.NOFOLLOW: "add nofollow=ignore",
     Reason.NOINDEX: "add pages=all",
+    Reason.RESERVED: "ask the site's owner",
     Reason.BARREN: "add pages=all",
     Reason.ACTS: "add allow_actions=PATTERN for those that are safe",
 }

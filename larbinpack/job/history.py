@@ -6,7 +6,7 @@ is written, and no longer once ``reopen`` has taken the row away.
 
 from __future__ import annotations
 
-from larbinpack.errors import NO_ANSWER, FetchError, Reason
+from larbinpack.errors import NO_ANSWER, UNWRITTEN, FetchError, Reason
 from larbinpack.job.gaps import Gaps, gap_in
 from larbinpack.job.link import FORCED, GUESS, SEED, Link
 from larbinpack.job.outcomes import Done, Failed, Moved
@@ -90,7 +90,7 @@ class History:
         if link.hops[0].again if error.reason is Reason.BAD_REDIRECT and link.hops else link.again:
             return
         self._gaps.add(error := placed(error, link))
-        if link.flags & SEED and error.reason not in (Reason.DUPLICATE, Reason.PARTIAL):
+        if link.flags & SEED and error.reason not in (*UNWRITTEN, Reason.PARTIAL):
             self._counts["larbin/failed_seeds"] += 1
             if not self._has_seed_failure:
                 self._has_seed_failure = True

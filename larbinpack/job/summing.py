@@ -28,6 +28,7 @@ _NOTES = {
     Reason.PARTIAL: "{} could be read only in part",
     Reason.NOFOLLOW: "{} stood on pages that say nofollow",
     Reason.ACTS: "{} would act in your name",
+    Reason.RESERVED: "{} may not be used for this purpose",
     Reason.NOINDEX: "{} said noindex",
 }
 

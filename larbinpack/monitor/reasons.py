@@ -35,6 +35,7 @@ MEANINGS = {
     Reason.BARREN: "its pattern gives nothing new",
     Reason.NOTICE: "a notice of an outage stands in its place",
     Reason.VANISHED: "it has vanished, with most of its site",
+    Reason.RESERVED: "its site reserves this purpose",
     Reason.ACTS: "it would act in your name",
     Reason.OUT_OF_SCOPE: "outside the scope",
     Reason.TOO_DEEP: "beyond the depth limit",

@@ -141,6 +141,8 @@ class PolitenessMiddleware(_Middleware):
                 )
             raise
         self._turns.add(request, turn)
+        if (sign := self._project.network.fetcher.sign) and target.url:
+            request.headers.update(sign(target.url))
         if "download_slot" not in request.meta:
             self._in_default_slot.add(request)
         if task := asyncio.current_task():  # if it is cancelled, no method below is called

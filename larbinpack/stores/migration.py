@@ -45,6 +45,10 @@ def convert(store: Store) -> None:
         origins = iter({key.partition(" ")[0] for key, _ in store.raw_rows(ROBOTS.name)})
         while some := dict.fromkeys(islice(origins, SLICE), b"true"):
             store.commit(Batch(rows={ANSWERED.name: some}))
+        # What these files say of the use of pages was not kept, so they are read again.
+        files = ((key, orjson.dumps(row | {"expires": 0})) for key, row in store.rows(ROBOTS))
+        while some := dict(islice(files, SLICE)):
+            store.commit(Batch(rows={ROBOTS.name: some}))
         if rules := rules_in(store):
             store.set_values({RULES: rules})
     store.set_format()

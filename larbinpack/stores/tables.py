@@ -57,6 +57,7 @@ class Missing(TypedDict):
     status: int  # 200 if it has turned noindex
     to: str | None
     round: float
+    reservation: NotRequired[str]  # if that is why
 
 
 class Tracked(TypedDict, total=False):
@@ -131,7 +132,7 @@ class StoredRobots(TypedDict, total=False):
     rules: list[tuple[str, bool]]
     delay: float
     sitemaps: list[str]
-    clean_params: list[tuple[str, str]]
+    rare: dict[str, Any]  # further fields of its rules
     expires: float
     reach: int  # of the answer, which its sitemaps inherit
 
@@ -161,6 +162,7 @@ LISTINGS = Table[dict[str, str]]("listings")  # by sitemap or feed: the date of 
 HABITS = Table[Any]("habits")  # by host
 ADDED_SEEDS = Table[bool]("added seeds")  # that came as input
 ROBOTS = Table[StoredRobots]("robots")  # by origin
+TDMREP = Table[tuple[float, list[tuple[str, bool]]]]("tdmrep")  # by origin: when it expires, and its rules
 SEED_ROWS = Table[SeedRow]("rows")  # by file and line
 SPENT_BUDGETS = Table[str]("stopped")  # by seed: the setting that ended its crawl
 LINKS = Table[dict[str, tuple[str, str, bool]]]("links")  # by page and target: text, kind, and "is a URL"

@@ -2,13 +2,16 @@
 
 import json
 import os
-from base64 import b64decode
+import re
+from base64 import b64decode, urlsafe_b64decode
 from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from larbinpack.extract import sitemaps
+from larbinpack.features.signing.signer import Signer, authority_of
 from larbinpack.frontier import robots
 from larbinpack.urls.parse import Base, normalize, split
 
@@ -40,3 +43,15 @@ def test_crawler_commons_sitemap_cases():
         assert sitemaps.is_sitemap(data), case["name"]
         found = sitemaps.read(data)
         assert len(found.pages + found.sitemaps) == case["expected_url_count"], case["name"]
+
+
+def test_cloudflares_signatures():
+    for case in cases("web-bot-auth"):
+        signer = Signer(Ed25519PrivateKey.from_private_bytes(urlsafe_b64decode(case["key"]["d"] + "=")))
+        names = re.search(r"\((.*)\)", case["signature_input"])[1].split()
+        values = [authority_of(case["target_url"]), case.get("signature_agent", "").rpartition("=")[2]]
+        times = case["created_ms"] // 1000, case["expires_ms"] // 1000
+        signed = signer.sign(
+            dict(zip(names, values, strict=False)), "web-bot-auth", times, case["nonce"], case["label"]
+        )
+        assert signed == {"Signature-Input": case["signature_input"], "Signature": case["signature"]}

@@ -14,6 +14,7 @@ _NOT_TEXT = (
     "select, datalist"
 )
 _ICON = ":is(svg, i, span, [role=img]):is([aria-label], [title]):not(img), svg:has(> title)"
+_TYPE = re.compile(r'[/"](Product|DiscussionForumPosting|QAPage)\b(?!":)')
 _SELF_CLOSED = re.compile(r"<(?!br\b)([a-z][a-z0-9]*+)((?:\s[^<>]*)?)/>")
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 _LONGEST_FIELD = 300  # each run of text is looked for in the head's fields
@@ -57,6 +58,12 @@ def head_of(document: Document) -> PageHead:
         description=read("meta[name=description], meta[property='og:description']"),
         kind=read("meta[property='og:type']"),
     )
+
+
+def types_of(document: Document) -> set[str]:
+    """What a page says that it is, in JSON-LD or in microdata."""
+    said = document.select("script[type*='ld+json' i], [itemtype]")
+    return set(_TYPE.findall(" ".join(each.attr("itemtype") or each.text for each in said)))
 
 
 def flatten(root: Element) -> None:

@@ -1,8 +1,10 @@
 """Find a page's main content, and take the rest away."""
 
+from __future__ import annotations
+
 from turbohtml import Document, Element
 
-from larbinpack.extract.content.document import flatten, head_of
+from larbinpack.extract.content.document import flatten, head_of, types_of
 from larbinpack.extract.content.features import Flags, Floats, tree_of
 from larbinpack.extract.content.furniture import remove_furniture
 from larbinpack.extract.content.network import shipped_model
@@ -21,13 +23,13 @@ def readable_body(document: Document) -> Element:
 
 
 def main_content(document: Document) -> Element:
-    body = readable_body(document)
+    types, body = types_of(document), readable_body(document)
     outline = Outline(body)
     if not 0 < len(outline.runs) <= _MOST_RUNS:
         return body
     head = head_of(document)
     tree = tree_of(outline, head)
-    verdict = Verdict(outline, tree, shipped_model().score(tree), head.title)
+    verdict = Verdict(outline, tree, shipped_model().score(tree), head.title, types)
     if verdict.headline is not None:
         heading = list(outline.runs.values())[verdict.headline][0]
         heading.wrap(Element("div", {HEADLINE: ""}))

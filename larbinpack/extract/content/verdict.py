@@ -1,7 +1,8 @@
 """From the network's scores to the runs that stay.
 
 The network is good at cluttered pages, but its benchmarks hardly mind a lost heading, table cell or short
-page. Losing content is worse than keeping clutter, so each rule here only adds to what it keeps.
+page. Losing content is worse than keeping clutter, so the rules here add to what it keeps. Only
+a shop's repeats are taken away.
 """
 
 import re
@@ -33,6 +34,12 @@ _LABELS = (*_HEADINGS, "summary ", "p tab-title", "p admonition-title")
 _PERMALINK_SIGNS = ("¶", "#", "\u200b", "\uf0c1")
 _BARE_NAME = re.compile(r"\w+ *( \w+ )?")  # a tag, and perhaps the first one inside it
 _PRICE = re.compile(r"[$€£¥₹] ?\d|\d ?(€|zł|kr\b|円|元|₽)")
+_OFFER_RUNS = 8
+_STOCK = re.compile(
+    r"(?i)\b(in|out of|low) stock|sold out|(un)?available|auf lager|lieferbar|ausverkauft|agotado"
+)
+_REPLY_NAME = re.compile(r"(?i)comment|repl(y|ies)|answer")
+_ABOUT_A_REPLY = re.compile(r"(?i)signature|\bform\b|undisplayed|related|sidebar")
 _CLUTTER_NAME = re.compile(
     r"(?<![a-z0-9])((main|top|sub|site|page)?(nav(bar|igation|header|footer)?|menu|footer)|sidebar|masthead"
     r"|breadcrumbs?|pagination|pager|ads?|advert(isement)?|share|sharing|social|newsletter|subscribe"
@@ -43,7 +50,7 @@ _CLUTTER_NAME = re.compile(
 class Verdict:
     """`kept` has a flag for each run. `headline` is a run that stays only because it is the page's title."""
 
-    def __init__(self, outline: Outline, tree: Tree, scores: Floats, title: str) -> None:
+    def __init__(self, outline: Outline, tree: Tree, scores: Floats, title: str, types: set[str]) -> None:
         self._outline = outline
         self._sizes = tree.sizes
         self._names = [outline.names[run] for run in outline.runs]
@@ -60,8 +67,14 @@ class Verdict:
             self._keep_lesser_title(title)
         if self._widen():
             self.headline = None
+        if heading is not None:
+            self._keep_offer(heading)
+        if types & {"DiscussionForumPosting", "QAPage"}:
+            self._keep_replies(tree)
         self._keep_product_grid(tree)
         self._complete_series(tree)
+        if "Product" in types:
+            self._drop_repeats()
         self._complete_tables()
         self._keep_labels()
         if not self.kept.any():
@@ -145,6 +158,37 @@ class Verdict:
         for entry in range(container + 1, len(parents)):
             clear[entry] = clear[parents[entry]] and not _is_clutter(names[entry])
         return np.array(clear)[list(self._outline.runs)]
+
+    def _keep_offer(self, heading: int) -> None:
+        """A product's price follows its name, and whether it is in stock follows that."""
+        texts = self._outline.texts
+        near = [
+            n for n in range(heading + 1, min(heading + _OFFER_RUNS, len(texts))) if len(texts[n]) < _SENTENCE
+        ]
+        if (price := next((n for n in near if _PRICE.search(texts[n])), None)) is not None:
+            self.kept[[price, *(n for n in near if _STOCK.search(texts[n]))]] = True
+            self.headline = None
+
+    def _keep_replies(self, tree: Tree) -> None:
+        """Below an article, comments are clutter. In a discussion they are the content."""
+        parents, names = self._outline.parents, self._outline.names
+        inside = [False] * len(parents)
+        for entry in range(1, len(parents)):
+            is_reply = inside[parents[entry]] or _REPLY_NAME.search(names[entry])
+            inside[entry] = bool(is_reply) and not _ABOUT_A_REPLY.search(names[entry])
+        unlinked = self._sizes * (1 - np.array(self._outline.link_shares))
+        is_inside = np.array(inside)[list(self._outline.runs)]
+        _, series = np.unique(tree.labels[tree.leaves], return_inverse=True)
+        means = np.bincount(series, unlinked * is_inside) / np.bincount(series, is_inside).clip(1)
+        self.kept |= is_inside & (means[series] > 2 * _SENTENCE)
+
+    def _drop_repeats(self) -> None:
+        """Shops hold each text once for every size of screen."""
+        seen: set[str] = set()
+        for n in self.kept.nonzero()[0].tolist():
+            text = self._outline.texts[n]
+            self.kept[n] = len(text) < _SENTENCE / 2 or text not in seen or bool(_PRICE.search(text))
+            seen.add(text)
 
     def _keep_product_grid(self, tree: Tree) -> None:
         """Keep the largest grid of priced cards, unless the page has a price of its own before it."""

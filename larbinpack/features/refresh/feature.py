@@ -95,6 +95,8 @@ class Refresh(Feature):
         if not row or link.again:
             return None
         is_of_this_run = visit.flight.entry.id >= visit.flight.host_queue.shard.first_id
+        if link.flags & VANISHED and "reservation" in row.get("missing", ()):  # that is no accident
+            return await self._write_gone(visit, row)
         if link.flags & VANISHED and "missing" in row and is_of_this_run:
             return await doubt(visit, self._ledger, self._session, self._began) or await self._write_gone(
                 visit, row
@@ -103,7 +105,8 @@ class Refresh(Feature):
         if page and is_only_hinted and not hints.is_believed(await self._ledger.habits(link.host)):
             link.again, self._changes[visit] = True, "passed over"  # so its history stays as it is
             return Done(page, is_page=True)
-        record = None if page and self._job.lacks(link.url) else page or row.get("listing")
+        must_be_whole = visit.must_be_whole or (page and self._job.lacks(link.url))
+        record = None if must_be_whole else page or row.get("listing")
         if (
             record
             and self._knows_links(visit, row)
@@ -217,6 +220,8 @@ class Refresh(Feature):
         if status in GONE:
             return Failed(FetchError(Reason.HTTP_ERROR, f"status {status}", status=status), is_gone=True)
         error = FetchError(Reason.NOINDEX, "it says noindex", status=status)
+        if reservation := row["missing"].get("reservation"):
+            error = FetchError(Reason.RESERVED, reservation, status=status)
         return Done(Record(status=status, gone=True), is_page=True, error=error)
 
     async def finished(self, visit: Visit, outcome: Outcome) -> Outcome:
@@ -233,6 +238,8 @@ class Refresh(Feature):
             return outcome
         if row and "page" in row and change != "gone" and (found := await self._missing(visit, outcome)):
             missing = Missing(status=found[0], to=found[1], round=self._began)
+            if outcome.error and outcome.error.reason is Reason.RESERVED:
+                missing["reservation"] = outcome.error.detail
             later = vanish(key, row, await self._ledger.habits(link.host), missing)
             self._ledger.put(key, row)
             return later
@@ -261,7 +268,7 @@ class Refresh(Feature):
             return (404, None) if target and target.get("is_spent") else None
         if (error := outcome.error) and error.reason is Reason.HTTP_ERROR and error.status in GONE:
             return error.status, None
-        return (200, None) if error and error.reason is Reason.NOINDEX else None
+        return (200, None) if error and error.reason in (Reason.NOINDEX, Reason.RESERVED) else None
 
     async def close(self) -> None:
         if self._earlier:

@@ -25,7 +25,8 @@ def vanish(key: str, row: Tracked, habits: Habits, missing: Missing) -> Later:
     if habits.round != missing["round"]:
         habits.round, habits.vanished, habits.is_sampled = missing["round"], 0, False
     is_counted = "missing" in row and row["missing"]["round"] == missing["round"]
-    if not (is_counted or row["page"].get("noindex")):  # that one goes because of our own settings
+    is_meant = row["page"].get("noindex") or "reservation" in missing  # by our settings, or by the site
+    if not (is_counted or is_meant):
         habits.vanished += 1
     habits.count_in(key)
     row["missing"], row["is_queued"], row["checked"] = missing, True, now()

@@ -4,6 +4,8 @@ Parquet cannot be added to. So rows first go to a spool, which readers pass over
 and a spool becomes a part once it is committed. A part has its spool's name, so making it twice does no harm.
 """
 
+from __future__ import annotations
+
 import asyncio
 import secrets
 import time
@@ -37,6 +39,7 @@ _TYPES = {
     "headers": pa.map_(pa.string(), pa.string()),
     "links": pa.list_(pa.struct({"url": pa.string(), "text": pa.string()})),
     "chunks": pa.list_(pa.struct({"text": pa.string(), "headings": _TEXTS, "url": pa.string()})),
+    "usage": pa.struct(dict.fromkeys(USES, pa.bool_())),
     "jsonld": _TEXTS,  # each block as JSON, since no two are alike
 }
 
