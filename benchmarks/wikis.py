@@ -69,7 +69,8 @@ def compare(install):
             time.sleep(0.1)
         (lab.folder / "seeds.txt").write_text(HOME)
         wget = f"wget -q -r -l inf --follow-tags=a -P copy {HOME} & "
-        wget += f"while kill -0 $! && [ $(grep -c GET {log}) -lt {MOST_REQUESTS} ]; do sleep 1; done; kill $! || true"
+        wget += f"while kill -0 $! && [ $(grep -c GET {log}) -lt {MOST_REQUESTS} ]; do sleep 1; done; "
+        wget += "kill $! || true"
         crawlers = {
             "larbinpack": lambda: lab.crawl(scope="site", fields="url,title,markdown"),
             "wget": lambda: lab.run("bash", "-c", wget).wait(),

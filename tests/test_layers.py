@@ -17,6 +17,7 @@ CORE = [
     "plumbing",
     "summary",
     "errors",
+    "values",
     "options",
     "stores",
     "extract",

@@ -17,8 +17,8 @@ from larbinpack.cli.command import Command
 from larbinpack.cli.flags import add_flags, arguments_in, checked
 from larbinpack.cli.running import add_output_arguments, ensure_addon, run_to_end, set_feeds, spider_named
 from larbinpack.errors import JobError
-from larbinpack.options import number
 from larbinpack.stores.sqlite import FILE_NAME
+from larbinpack.values import number
 
 OTHER_SOURCES = ("LARBIN_SEEDS", "LARBIN_KEEP_OPEN", "LARBIN_SINCE")  # of URLs
 QUIET = {

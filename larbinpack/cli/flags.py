@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from larbinpack.errors import JobError
-from larbinpack.options import ARGUMENTS, DECLARED, DEFAULT_FIELDS, PAGE_FIELDS, Parser, flag
+from larbinpack.options import ARGUMENTS, DECLARED, DEFAULT_FIELDS, PAGE_FIELDS
 from larbinpack.scrapy_ext.arguments import adds_up, is_pattern, merged
+from larbinpack.values import Parser, flag
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

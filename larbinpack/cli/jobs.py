@@ -23,12 +23,13 @@ from larbinpack.monitor.inquiry import options_of
 from larbinpack.monitor.status import Status, is_live, is_marked_live, with_losses
 from larbinpack.monitor.steering import RETRIABLE, check_reasons
 from larbinpack.monitor.workers import live_workers
-from larbinpack.options import Options, words
+from larbinpack.options import Options
 from larbinpack.seen.keys import Keys
 from larbinpack.stores.base import Store
 from larbinpack.stores.sqlite import SqliteStore
 from larbinpack.stores.tables import FORMAT_VERSION, IDENTITY, RULES, STATUS, Selection
 from larbinpack.urls.key import hash128
+from larbinpack.values import words
 
 if TYPE_CHECKING:
     from larbinpack.stores.redis import RedisStore

@@ -12,8 +12,8 @@ from larbinpack.cli.flags import checked
 from larbinpack.errors import JobError
 from larbinpack.features.signing import keys
 from larbinpack.features.signing.signer import Signer
-from larbinpack.options import number
 from larbinpack.urls.parse import normalize
+from larbinpack.values import number
 
 ACTIONS = {
     "new": "make a key in FILE",

@@ -21,7 +21,6 @@ from scrapy.utils.misc import arg_to_iter
 
 from larbinpack.cli.running import add_output_arguments, ensure_addon, run_to_end, set_feeds, spider_named
 from larbinpack.errors import JobError
-from larbinpack.options import pattern
 from larbinpack.outputs import OUTPUTS
 from larbinpack.outputs.stored import Source, Stored, sources_in
 from larbinpack.scrapy_ext.arguments import gather
@@ -29,6 +28,7 @@ from larbinpack.scrapy_ext.messages import fetched_of
 from larbinpack.scrapy_ext.project import project_of
 from larbinpack.scrapy_ext.spider import LarbinSpider
 from larbinpack.urls.key import hash128
+from larbinpack.values import pattern
 
 logger = logging.getLogger("larbinpack")
 

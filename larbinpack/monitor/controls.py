@@ -24,10 +24,10 @@ from larbinpack.monitor.inquiry import Inquiry
 from larbinpack.monitor.steps import Steps, T, finish_in_turns
 from larbinpack.monitor.wording import printable
 from larbinpack.monitor.workers import WorkerStatuses
-from larbinpack.options import flag, number
 from larbinpack.stores.base import Fenced, Store
 from larbinpack.stores.sqlite import SqliteStore
 from larbinpack.stores.tables import SEEDS, Selection
+from larbinpack.values import flag, number
 
 logger = logging.getLogger("larbinpack")
 

@@ -16,10 +16,11 @@ from larbinpack.job.gaps import FAILURES
 from larbinpack.job.side_queues import kept_for, selects
 from larbinpack.monitor import listing
 from larbinpack.monitor.steps import Steps
-from larbinpack.options import did_you_mean, pattern
+from larbinpack.options import did_you_mean
 from larbinpack.stores.base import Batch, Store
 from larbinpack.stores.migration import link_in
 from larbinpack.stores.tables import DENIED, RETRIES, RULES, Selection, Table, V
+from larbinpack.values import pattern
 
 RETRIABLE = FAILURES | {Reason.FORBIDDEN_ROBOTS}  # the last only if it is asked for
 MOST_COMPARED = 100_000  # lines of input

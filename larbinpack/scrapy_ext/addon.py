@@ -9,12 +9,13 @@ from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings, default_settings
 
 from larbinpack.errors import JobError
-from larbinpack.options import ARGUMENTS, Options, header_lines
+from larbinpack.options import ARGUMENTS, Options
 from larbinpack.scrapy_ext import defaults, hooks
 from larbinpack.scrapy_ext.arguments import adds_up, gather
 from larbinpack.scrapy_ext.own_feeds import take_own_feeds
 from larbinpack.scrapy_ext.settings import check_typed_settings, is_larbin
 from larbinpack.scrapy_ext.startup import TRIAL_COMMANDS
+from larbinpack.values import header_lines
 
 SPIDER_MODULE = "larbinpack.scrapy_ext.spider"
 FOR_A_TRIAL = dict.fromkeys(["JOBDIR", "LARBIN_FRONTIER", "LARBIN_KEEP_OPEN", "LARBIN_FAILURES"])

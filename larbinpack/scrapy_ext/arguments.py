@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from larbinpack.errors import JobError
-from larbinpack.options import ARGUMENTS, DECLARED, header_lines, sources
+from larbinpack.options import ARGUMENTS, DECLARED
+from larbinpack.values import header_lines, sources
 
 
 def is_pattern(name: str) -> bool:

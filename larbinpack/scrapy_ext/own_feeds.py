@@ -11,7 +11,7 @@ import time
 from scrapy.settings import BaseSettings
 
 from larbinpack.errors import JobError
-from larbinpack.options import words
+from larbinpack.values import words
 
 OURS = "larbinpack.scrapy_ext.own_feeds.NotAFeed"
 ENDINGS = ("", "parquet", "gz", "zst")

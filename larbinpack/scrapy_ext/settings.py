@@ -17,7 +17,8 @@ from larbinpack.errors import JobError
 from larbinpack.net import tls
 from larbinpack.net.client import ClientSettings
 from larbinpack.net.dns import Resolver
-from larbinpack.options import Options, ScrapyOptions, flag, number
+from larbinpack.options import Options, ScrapyOptions
+from larbinpack.values import flag, number
 
 SPARE_FILES = 48
 SOCKETS_ON_WINDOWS = 512  # all that select() can watch there, and Scrapy's event loop uses it

@@ -1,4 +1,4 @@
-"""Each origin's ``/.well-known/tdmrep.json``. It is asked for once, and kept in the job as long as robots.txt."""
+"""Each origin's ``/.well-known/tdmrep.json``. It is asked for once, and kept as long as robots.txt."""
 
 import asyncio
 

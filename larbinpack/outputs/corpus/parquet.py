@@ -17,7 +17,7 @@ from itemadapter import ItemAdapter
 
 from larbinpack.errors import JobError, missing_extra
 from larbinpack.job.job import Job
-from larbinpack.options import Options
+from larbinpack.options import USES, Options
 from larbinpack.outputs.base import Output, writable_folder
 from larbinpack.outputs.corpus.journal import Journal, Lines
 from larbinpack.outputs.lines import sync

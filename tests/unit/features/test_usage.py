@@ -33,7 +33,8 @@ def test_content_usage(value, said):
 
 
 def test_a_line_on_use_changes_no_group_of_rules():
-    text = b"User-agent: *\nContent-Signal: ai-train=no\nUser-agent: other\nContent-Signal: search=no\nDisallow: /x"
+    text = b"User-agent: *\nContent-Signal: ai-train=no\n"
+    text += b"User-agent: other\nContent-Signal: search=no\nDisallow: /x"
     rules = robots.parse(text, frozenset({"larbinpack"}))
     assert (rules.signals, rules.forbidding("/x")) == (["ai-train=no"], "/x")
 
