@@ -1,9 +1,9 @@
 """Recall, wrong drops and cost of near-duplicate sketches on Debian's documentation.
 
-Uses the pages and the tuning split of benchmarks.content, or any folders of HTML named as arguments.
-Every page counts as distinct, so true copies within a folder count as wrong drops.
-The cost is that of sketching a page, looking it up in a job's SQLite store, and committing it there.
-Filling that store with a million pages takes minutes, and 2.5 GB in the temporary folder.
+Uses the manuals of benchmarks.content, a third of whose pages are for tuning, or any folders of HTML named as
+arguments. Every page counts as distinct, so true copies within a folder count as wrong drops. The cost is
+that of sketching a page, looking it up in a job's SQLite store, and committing it there. Filling that store
+with a million pages takes minutes, and 2.5 GB in the temporary folder.
 """
 
 import argparse
@@ -15,11 +15,12 @@ import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
+from zlib import crc32
 
 import orjson
 import turbohtml
 
-from benchmarks.content import SITES, pages
+from benchmarks.content import MANUALS
 from larbinpack.seen.near import Sketch
 from larbinpack.stores.base import Batch
 from larbinpack.stores.sqlite import SqliteStore
@@ -125,6 +126,13 @@ def measure(site: str, htmls: list[str], index: Index) -> list[float]:
     return seconds
 
 
+def pages(folder: Path, is_tuning: bool) -> list[str]:
+    if not (paths := sorted(folder.rglob("*.html"))):
+        raise SystemExit(f"No pages under {folder}: install its documentation package.")
+    chosen = (path for path in paths if (crc32(bytes(path.relative_to(folder))) % 3 == 0) == is_tuning)
+    return [path.read_text(errors="replace") for path in chosen]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
@@ -137,8 +145,8 @@ def main() -> None:
         index.fill(args.indexed, random.Random(0))
         size = sum(file.stat().st_size for file in Path(job).glob("*.sqlite"))
         print(f"{args.indexed:,} pages indexed, in {size / 1e6:,.0f} MB", flush=True)
-        for folder in args.folders or [Path("/usr/share/doc", site[0]) for site in SITES.values()]:
-            seconds += measure(str(folder), list(pages(folder, args.tuning)), index)
+        for folder in args.folders or [Path("/usr/share/doc", site[0]) for site in MANUALS.values()]:
+            seconds += measure(str(folder), pages(folder, args.tuning), index)
     milliseconds = [second * 1000 for second in seconds]
     print(
         f"CPU ms a page: mean {statistics.mean(milliseconds):.2f}, "

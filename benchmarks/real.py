@@ -1,7 +1,7 @@
-"""Real pages over TLS and gzip: ``python -m benchmarks.real FOLDER [sites] [markdown] [broad] [hosts]``.
+"""Real pages over TLS and gzip: ``python -m benchmarks.real FOLDER [PART ...]``.
 
 FOLDER holds .html files from many sites. Certificates have an intermediate, and we verify them.
-The last part takes some minutes, and runs only when it is named.
+The parts are sites, markdown and broad; and, only when they are named, corpus and hosts.
 """
 
 import shutil
@@ -41,6 +41,25 @@ def markdown(folder):
         report(lab, "... without", 3000, LARBIN_READERS=0, **values)
 
 
+def corpus(folder):
+    """What each of these adds to a page's Markdown."""
+    values = {"fields": "url,title,markdown", "LARBIN_DEDUP": "off", "LARBIN_READERS": 0, "feed": None}
+    cases = {
+        "no output": {},
+        "a folder of Markdown": {"LARBIN_CORPUS_DIR": "out"},
+        "Parquet": {"LARBIN_PARQUET_DIR": "out"},
+        "gzip": {"LARBIN_PACKED_FEEDS": "out/pages.jsonl.gz"},
+        "Zstandard": {"LARBIN_PACKED_FEEDS": "out/pages.jsonl.zst"},
+        "chunks": {"fields": "url,title,chunks"},
+    }
+    with web(folder, 200) as lab:
+        for pages in (20, 1500):
+            for name, settings in cases.items():
+                (lab.folder / "out").mkdir()
+                report(lab, name, pages, **values | settings)
+                shutil.rmtree(lab.folder / "out")
+
+
 def broad(folder):
     with web(folder, 3000) as lab:
         report(lab, "3,000 hosts", 6000)
@@ -54,7 +73,7 @@ def hosts(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (sites, markdown, broad, hosts)}
+    parts = {part.__name__: part for part in (sites, markdown, corpus, broad, hosts)}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= parts.keys():
         sys.exit(__doc__)
     isolate()

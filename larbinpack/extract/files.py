@@ -9,7 +9,12 @@ from larbinpack.extract.text_files import title_and_links
 
 _FILE_NAME = re.compile(r"untitled|microsoft \w+ - .*|.*\.(?:docx?|pdf|dvi|indd|odt|tex|qxd)", re.IGNORECASE)
 _CODE_OR_MARKUP = re.compile(
-    r"(^```.*?^```)|<(?!/?(?:u|su[bp]|br)>)(?=[a-zA-Z/!?])|~(?=~)", re.DOTALL | re.MULTILINE
+    r"(^```.*?^```)|<(?!/?(?:u|su[bp]|br)>)(?=[a-zA-Z/!?])|~(?=~)|(?<=\d)\*(?=\d)", re.DOTALL | re.MULTILINE
+)
+# The library leaves a word that a line's end has cut in two. In "pre- and post-war" that is meant.
+_CUT_WORD = re.compile(
+    r"(^```.*?^```)|(?<=[a-zäöüé]{2})- (?!(?:and|or|to|und|oder|bis|en|of)\b)(?=[a-zäöüé]{2})",
+    re.DOTALL | re.MULTILINE,
 )
 
 
@@ -34,8 +39,13 @@ def _pdf(body: bytes, cut: Cut) -> tuple[str, str]:
         raise FetchError(Reason.BAD_DOCUMENT, f"the PDF is {problem}") from None
     if not (markdown := (found.markdown or "").strip()):
         raise FetchError(Reason.BAD_DOCUMENT, "the PDF has no text: it may be scanned")
-    if found.pages_needing_ocr:
-        cut["pdf_pages_without_text"] += len(found.pages_needing_ocr)
+    if doubted := set(found.pages_needing_ocr):
+        # Where a PDF has little text, the library doubts all its pages, and gives no reason.
+        read = {item.page for item in pdf_inspector.extract_text_with_positions_bytes(body)}
+        read -= {each.page for each in found.ocr_reasons_by_page if each.reasons}
+        if unread := doubted - read:
+            cut["pdf_pages_without_text"] += len(unread)
+    markdown = _CUT_WORD.sub(r"\1", markdown)
     # The library passes on what a page says as it is, and that must stay text.
     return found.title or "", _CODE_OR_MARKUP.sub(lambda each: each[1] or "\\" + each[0], markdown)
 

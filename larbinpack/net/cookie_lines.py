@@ -23,6 +23,7 @@ def tidied(line: str) -> str:
     """Of each attribute, the last good value counts. An expiry is given as Max-Age."""
     cookie, *attributes = line.split(";")
     kept: dict[str, object] = {}
+    flags = set()
     for attribute in attributes:
         name, _, value = (part.strip(" \t") for part in attribute.partition("="))
         name = name.lower()
@@ -30,15 +31,17 @@ def tidied(line: str) -> str:
             kept[name] = moment - int(time.time())
         elif name == "path" and not value.startswith("/"):
             kept.pop(name, None)
+        elif name in ("secure", "httponly"):
+            flags.add(name)
         elif (
-            name in ("path", "secure", "httponly")
+            name == "path"
             or (name == "domain" and value)
             or (name == "max-age" and re.fullmatch(r"-?[0-9]{1,18}", value))
         ):
             kept[name] = value
     if "expires" in kept:
         kept.setdefault("max-age", kept.pop("expires"))
-    return "; ".join([cookie, *(f"{name}={value}" for name, value in kept.items())])
+    return "; ".join([cookie, *flags, *(f"{name}={value}" for name, value in kept.items())])
 
 
 def _moment(date: str) -> int | None:

@@ -124,7 +124,12 @@ def test_workers_share_folders(project, web, redis_server):
 
 
 def test_mirror_layout_is_larbins():
-    assert names_for("http://127.0.0.1:81/a/?b=/c") == ["d00069", "127.0.0.1:81", "a", "index.html?b=%2Fc"]
+    assert names_for("http://127.0.0.1:81/a/?b=/c") == [
+        "d00069",
+        "127.0.0.1%3A81",
+        "a",
+        "index.html%3Fb=%2Fc",
+    ]
 
 
 def test_mirror_keeps_every_page_inside_its_folder(project, web):

@@ -222,9 +222,15 @@ class Verdict:
         for n, (run, name) in enumerate(zip(self._outline.runs, self._names, strict=True)):
             if name.startswith(("td ", "th ")):
                 tables.setdefault(parents[parents[parents[run]]], []).append(n)
-        for cells in tables.values():
-            if len(cells) > 3 and self.kept[cells].any():
-                self.kept[cells] = True
+        kept = {table for table, cells in tables.items() if len(cells) > 3 and self.kept[cells].any()}
+        for table in kept:
+            self.kept[tables[table]] = True
+        if kept:  # a header's words may lie in blocks, and be links that sort
+            in_head = [False] * len(parents)
+            for entry, name in enumerate(self._outline.names):
+                parent = parents[entry]
+                in_head[entry] = in_head[parent] or (parent in kept and name.startswith("thead "))
+            self.kept |= np.array(in_head)[list(self._outline.runs)]
 
     def _keep_labels(self) -> None:
         """What is kept keeps the heading, tab label or question above it."""

@@ -198,3 +198,12 @@ def test_streamed_content_takes_the_place_of_its_placeholder():
 def test_xhtml_closes_its_own_elements():
     html = '<html><head><title/><script src="a.js"/></head><body><p>a<br/><![CDATA[1 < 2]]></p></body></html>'
     assert Content(html, URL, xhtml=True).text == "a\n1 < 2"
+
+
+def test_a_long_table_keeps_a_header_of_sorting_links():
+    head = "".join(
+        f"<th class=sortable><div class=text><a href=?o={n}>Column {n}</a></div>" for n in range(3)
+    )
+    rows = "<tr><td>green<th class=name><a href=/tea>Sencha</a><td>From the hills of Shizuoka" * 80
+    html = f"<main><h1>Teas</h1><form><table id=list><thead><tr>{head}<tbody>{rows}</table></form></main>"
+    assert "| [Column 0](" in Content(html, URL).markdown

@@ -115,8 +115,8 @@ def test_pdfs(readers):
     found = read(pdf(lines, []))
     assert found.fields == {
         "title": "Barometers",
-        "text": "Barometers\n\nIt is cleaned and repaired by hand 2*3 days.\n\n- Dials\n\n- Cases",
-        "markdown": "# Barometers\n\nIt is cleaned and repaired by hand 2\\*3 days.\n\n- Dials\n\n- Cases",
+        "text": "Barometers\n\nIt is cleaned and repaired by hand 2*3 days.\n\n- Dials\n- Cases",
+        "markdown": "# Barometers\n\nIt is cleaned and repaired by hand 2\\*3 days.\n\n- Dials\n- Cases",
     }
     assert found.cut == {"pdf_pages_without_text": 1}
     for body, why in [(pdf([]), "scanned"), (encrypted(lines), "encrypted"), (b"%PDF-1.4 no", "broken")]:

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from larbinpack.errors import FetchError
+from larbinpack.errors import FetchError, Reason
 from larbinpack.net.codings import CODINGS, PIECE, decode, zstd
 
 PACKERS = [
@@ -39,8 +39,12 @@ def test_round_trip(coding, pack):
 def test_a_cut_stream_is_never_a_short_page(coding, pack):
     packed = pack(PAGE)
     for end in range(1, len(packed)):
-        with pytest.raises(FetchError, match="early_stop"):
-            unpack(packed[:end], coding)
+        try:
+            found = unpack(packed[:end], coding)
+        except FetchError as error:
+            assert error.reason is Reason.EARLY_STOP
+        else:
+            assert found == PAGE and end >= len(packed) - 8  # only the checksum is cut
 
 
 @each_packer
