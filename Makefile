@@ -7,8 +7,8 @@ export SEEDS
 .PHONY: crawl compiled test test-slow lint benchmark
 
 crawl: .venv/.for-crawling
-	@if [ -n "$$SEEDS" ]; then $(BIN)/scrapy crawl larbin -a "seeds=$$SEEDS" -O pages.jsonl $(ARGS); \
-	else $(BIN)/python practice.py -O pages.jsonl $(ARGS); fi
+	@if [ -n "$$SEEDS" ]; then $(BIN)/scrapy crawl larbin -a "seeds=$$SEEDS" -O pages.jsonl -L WARNING $(ARGS); \
+	else $(BIN)/python practice.py -O pages.jsonl -L WARNING $(ARGS); fi
 
 # The tests start hundreds of processes, which must not each compile the package.
 compiled: .venv/.for-developing
