@@ -9,7 +9,12 @@ PDF = {"Content-Type": "application/pdf"}
 def test_metadata_selectors_and_pdfs(project, web):
     head = '<meta name=description content="Brass instruments">'
     web["/"] = page("Shop", "/manual.pdf", "/scan.pdf", head=head, text="<b class=price> $25 </b>")
-    web["/manual.pdf"] = Reply(pdf([(24, 700, "Manual"), (10, 660, "Tap the glass gently.")]), headers=PDF)
+    web["/manual.pdf"] = Reply(
+        pdf(
+            [(24, 700, "Manual"), (10, 660, "Tap the glass"), (10, 648, "gently, and"), (10, 636, "read it.")]
+        ),
+        headers=PDF,
+    )
     web["/scan.pdf"] = Reply(pdf([]), headers=PDF)
     project.crawl(
         seeds=web.url(),
@@ -23,7 +28,7 @@ def test_metadata_selectors_and_pdfs(project, web):
     assert manual == {
         "title": "Manual",
         "description": None,
-        "markdown": "# Manual\n\nTap the glass gently.",
+        "markdown": "# Manual\n\nTap the glass gently, and read it.",
         "price": None,
     }
     (failure,) = project.items("failures.jsonl")

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.project import ENVIRONMENT, ROOT, Project
 
+pytestmark = pytest.mark.slow
+
 
 def run(*command, **options):
     subprocess.run(list(map(str, command)), check=True, capture_output=True, **options)

@@ -90,6 +90,7 @@ def test_a_running_crawl_retries_just_what_is_selected(project, web, job):
     assert sorted(web.asked()) == ["/403", "/404", "/500", "/507"]
 
 
+@pytest.mark.slow
 def test_a_denial_holds_at_once_and_lasts_until_it_is_undone(project, web, job):
     traps, others = [f"/trap/{n}" for n in range(40)], [f"/page/{n}" for n in range(5)]
     web["site/"] = page("home", *traps, *others)

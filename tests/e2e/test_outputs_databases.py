@@ -15,6 +15,8 @@ from tests.support.databases import PASSWORD
 from tests.support.project import wait_until
 from tests.support.web import Reply, Web, free_port, page
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["tests.support.databases"]
 
 OWN = """
@@ -229,7 +231,6 @@ def refuse_all(database, name, refuses):
         )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("size", [3, 300])
 def test_a_fault_that_every_item_gets_discards_none(project, web, database, name, size):
     urls = web.tree(size)
@@ -242,7 +243,6 @@ def test_a_fault_that_every_item_gets_discards_none(project, web, database, name
     assert set(database.documents(name)) == urls
 
 
-@pytest.mark.slow
 def test_a_unique_index_that_only_the_first_item_satisfies(project, web, mongo, name):
     web.tree(30)
     mongo.client[name].larbin.create_index("missing", unique=True)

@@ -9,7 +9,9 @@ from tests.support.project import ROOT, wait_until
 from tests.support.web import Reply, free_port, in_turn, moved, page
 
 RECIPES = (ROOT / "docs" / "recipes.md").read_text().replace("\\\n", " ")
-TEXT, REFRESH, AUDIT, GATE, COMPANIES = re.findall(r"^scrapy (crawl larbin .*)", RECIPES, re.MULTILINE)[:5]
+FRESH, AUDIT, GATE, COMPANIES = re.findall(r"^scrapy (crawl larbin .*)", RECIPES, re.MULTILINE)[:4]
+TEXT = FRESH.replace("=job ", "=job-1 ")
+REFRESH = FRESH.replace("refresh=7d", "since=job-1").replace("=job ", "=job-2 ").replace("site.", "changes.")
 
 
 @pytest.fixture(params=["straight", "killed", "killed on redis"])
