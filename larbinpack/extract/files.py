@@ -34,8 +34,8 @@ def _pdf(body: bytes, cut: Cut) -> tuple[str, str]:
 
     try:
         found = pdf_inspector.process_pdf_bytes(body)
-    except Exception as error:
-        problem = "encrypted" if re.search("encrypt|password", str(error), re.IGNORECASE) else "broken"
+    except Exception:
+        problem = "encrypted" if b"/Encrypt" in body else "broken"
         raise FetchError(Reason.BAD_DOCUMENT, f"the PDF is {problem}") from None
     if not (markdown := (found.markdown or "").strip()):
         raise FetchError(Reason.BAD_DOCUMENT, "the PDF has no text: it may be scanned")
