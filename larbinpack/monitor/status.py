@@ -112,7 +112,11 @@ def combine(runs: Sequence[Status]) -> Status:
     whole.update(added_up(runs))  # type: ignore[typeddict-item]
     whole["failed_tries"] = _added(run["failed_tries"] for run in live)
     if last := max((run["refresh"] for run in reversed(runs)), key=lambda figures: figures.get("round", 0)):
-        of_round = [run["refresh"] for run in runs if run["refresh"].get("round") == last.get("round")]
+        # Workers that start together each begin the round by their own clock.
+        began = last.get("round", 0)
+        of_round = [
+            run["refresh"] for run in runs if run["refresh"].get("round") == began or run["at"] > began
+        ]
         whole["refresh"] = last | {name: sum(each.get(name, 0) for each in of_round) for name in CHANGES}
     good, bad = outcomes(whole)
     if whole["state"] in ("running", "idle") and is_mostly_failing(good, bad):

@@ -123,7 +123,7 @@ def test_mistakes_get_one_line(larbinpack, web):
         ([web.url(), "--header", "hush"], "--header is wrong"),
         ([web.url(), "--delay", "-1"], "--delay: expected a number of 0 or more"),
         ([web.url(), "--dept", "1"], "unrecognized arguments: --dept"),
-        ([web.url(), "-o", "pages.doc"], "format 'doc'"),
+        ([web.url(), "-o", "pages.doc"], "cannot tell what to write to pages.doc"),
         (["seeds.txt"], "cannot read the seeds in seeds.txt"),
     ]:
         (line,) = larbinpack("crawl", *arguments, code=1).stderr.splitlines()

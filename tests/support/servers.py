@@ -53,7 +53,10 @@ class RedisServer:
 
     @property
     def is_primary(self):
-        return self._process.poll() is None and self.client.info("replication")["role"] == "master"
+        try:
+            return self._process.poll() is None and self.client.info("replication")["role"] == "master"
+        except redis.ConnectionError:  # Sentinel cuts off a server's clients when it changes its role
+            return False
 
     @property
     def is_in_step(self):

@@ -92,7 +92,9 @@ class Web:
         """Pages /, /1, /2, ... in which each is linked from one other. Returns their URLs."""
         paths = ["/", *(f"/{n}" for n in range(1, size))]
         for n, path in enumerate(paths):
-            self[host + path] = page(f"{host} {n}", *paths[2 * n + 1 : 2 * n + 3], text=text)
+            # Hundreds of pages that say only the number in their own URL would be a trap.
+            word = "".join("abcdefghij"[int(digit)] for digit in str(n)) if size > 100 else ""
+            self[host + path] = page(f"{host} {n}", *paths[2 * n + 1 : 2 * n + 3], text=text + word)
         return {self.url(path, host) for path in paths}
 
     def asked(self, host=None):
