@@ -209,7 +209,11 @@ class Politeness:
             self.rest(clock, 0.0)
 
     def close(self) -> None:
-        self._neighbours.discard(self.clocks)
+        # Other crawlers must still wait after our last requests. The timer keeps the clocks alive for that.
+        longest = 0.0
+        for clock in self.clocks.hosts.values():
+            clock.active, longest = 0, max(longest, clock.delay)
+        asyncio.get_event_loop().call_later(longest, self._neighbours.discard, self.clocks)
 
     def obey_crawl_delay(self, slot: str, delay: float) -> None:
         if delay != (clock := self.clocks[slot]).crawl_delay:
