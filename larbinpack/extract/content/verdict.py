@@ -102,7 +102,7 @@ class Verdict:
 
     def _widen(self) -> bool:
         """Take in whole regions of the kinds of page where most text is content. Tell if this is one."""
-        outline, sizes = self._outline, self._sizes
+        sizes = self._sizes
         found = sizes[self.kept].sum()
         main = self._main()
         if found < _LEAST_CONTENT or (main and found < _LEAST_SHARE_OF_MAIN * self._size_of(main)):
@@ -114,12 +114,16 @@ class Verdict:
         start = self.kept.argmax()
         self.kept[start:] |= self._uncluttered(self._story())[start:]
         if is_simple:
-            unlinked = sizes * (1 - np.array(outline.link_shares))
+            unlinked = self._unlinked_sizes()
             is_wanted = unlinked > _SENTENCE
             between = slice(start, self.kept.nonzero()[0][-1])
             is_wanted[between] = unlinked[between] > 0
             self.kept |= self._is_code | (self._uncluttered(0) & is_wanted)
         return True
+
+    def _unlinked_sizes(self) -> Floats:
+        unlinked: Floats = self._sizes * (1 - np.array(self._outline.link_shares))
+        return unlinked
 
     def _is_plain(self) -> bool:
         """A page with hardly a class or an id has no template to speak of."""
@@ -176,7 +180,7 @@ class Verdict:
         for entry in range(1, len(parents)):
             is_reply = inside[parents[entry]] or _REPLY_NAME.search(names[entry])
             inside[entry] = bool(is_reply) and not _ABOUT_A_REPLY.search(names[entry])
-        unlinked = self._sizes * (1 - np.array(self._outline.link_shares))
+        unlinked = self._unlinked_sizes()
         is_inside = np.array(inside)[list(self._outline.runs)]
         _, series = np.unique(tree.labels[tree.leaves], return_inverse=True)
         means = np.bincount(series, unlinked * is_inside) / np.bincount(series, is_inside).clip(1)
