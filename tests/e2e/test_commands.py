@@ -168,7 +168,8 @@ def test_help(project):
 
 @pytest.mark.slow
 def test_workers_stop_on_ctrl_c_resume_and_are_cleared(project, web, redis_server):
-    urls = set().union(*(web.tree(6, host=f"h{n}") for n in range(24)))
+    # At a page a second, the first host has pages left whenever Ctrl-C comes.
+    urls = set().union(*(web.tree(6 if n else 200, host=f"h{n}") for n in range(24)))
     project.write("seeds.txt", "\n".join(web.url(host=f"h{n}") for n in range(24)))
     job = {"REDIS_URL": redis_server.url}
     command = ["larbin", "workers", 2, "-a", "seeds=seeds.txt", "-o", "pages.jsonl"]
@@ -181,7 +182,7 @@ def test_workers_stop_on_ctrl_c_resume_and_are_cleared(project, web, redis_serve
         project.scrapy(*command, **job).refused("other workers are writing pages-1.jsonl")
     finally:
         os.killpg(run.process.pid, signal.SIGINT)  # as a terminal does
-    log = run.wait().log
+    log = run.wait(3).log
     assert log.count("stopped (shutdown)") == 2 and log.count("Status page") == 1
 
     log = project.scrapy(*command, **job).wait().log
