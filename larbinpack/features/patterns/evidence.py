@@ -99,7 +99,8 @@ class Form(Tally):
     variety: dict[str, int] = field(default_factory=dict)  # how many values each place has had
     # By parameter: how many pages were the same with another value or none; -1 once one was not.
     agreed: dict[str, int] = field(default_factory=dict)
-    last_agreed: int = 0  # a digest of that page
+    last_agreed: int = 0  # a digest of that page,
+    agreed_path: str = ""  # and its path
     can_be_bare: bool = False  # one was the same as its URL without them
     waiting: int = 0  # pages, for their canonical URLs
     false_canonicals: int = 0  # less the true ones
@@ -116,6 +117,10 @@ class Form(Tally):
         """Whether a value makes a pattern, as ``do=edit`` does, and does not merely name a page."""
         is_common = tally.links >= min(24, max(FEW_VALUES, self.links / 16))
         return is_common or self.variety[part.partition("=")[0]] <= FEW_VALUES
+
+    @property
+    def agreeing_names(self) -> list[str]:
+        return [name for name, count in self.agreed.items() if count > 0]
 
     @property
     def idle_names(self) -> list[str]:

@@ -90,6 +90,8 @@ class Prospect:
     def most_at_once(self) -> int | None:
         """Links of an unproven pattern must not get ahead of what the first of them teach."""
         form = self.form
+        if form.idle_names:  # one fetch may settle all the others with its values
+            return 1
         if self.address.pairs and (form.content < 8 or form.copies or not form.is_thriving):
             return 2
         if self._evidence.has_doubt and any(each.points and not each.content for each in self._patterns()):
@@ -128,7 +130,10 @@ class Prospect:
 
     def _as_idle(self, patterns: list[Tally]) -> Hold | None:
         """Each value has to agree for itself: ``page=1`` changes nothing, and ``page=2`` does."""
-        if (names := self.form.idle_names) and all(tally.copies for tally in patterns):
+        names = self.form.idle_names
+        if not names and self.form.agreed_path == self.address.path and not self._is_next_page:
+            names = self.form.agreeing_names  # what this very page showed needs no other page's word
+        if names and all(tally.copies for tally in patterns):
             why = f"{' and '.join(names)} changed nothing in {self.form.copies:,} pages"
             return Hold(self.form, self._in_words(self.form), why, names, sparseness=2)
         return None
@@ -215,12 +220,12 @@ class Prospect:
 
     def compare(self, agreed: list[str], differed: list[str], digest: int) -> bool:
         """Note which parameters have changed the page. Returns whether a hold is refuted."""
-        form, idle = self.form, self.form.idle_names
+        form, idle = self.form, self.form.agreeing_names
         for name in agreed if digest != form.last_agreed else ():
             if (count := form.agreed.get(name, 0)) >= 0:
                 form.agreed[name] = count + 1
         if agreed:
-            form.last_agreed = digest
+            form.last_agreed, form.agreed_path = digest, self.address.path
             for tally in self.tallies:
                 tally.copies += 1
         form.agreed |= dict.fromkeys(differed, -1)
