@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from typing import NamedTuple
+from zlib import adler32
 
 import frostwork
 
@@ -29,8 +30,9 @@ class Passages(NamedTuple):
 
 def outline_of(title: str | None, hrefs: list[str]) -> int:
     """A digest of its title, and of the paths that it links to, in any order."""
-    paths = sorted(_QUERY.sub("", "\n".join(hrefs)).split("\n"))
-    return hash128("\n".join([title or "", *paths]).encode(errors="replace"))
+    paths = _QUERY.sub("", "\n".join(hrefs)).encode(errors="replace")
+    total = adler32(paths) & 0xFFFF  # the sum of the bytes, which spares a sort
+    return hash128(f"{len(hrefs)} {len(paths)} {total} {title or ''}".encode(errors="replace"))
 
 
 def gist_of(body: bytes, encoding: str, with_markup: bool) -> Gist:

@@ -27,12 +27,14 @@ class Fetcher:
             None  # gives further headers for a URL, once its turn has come
         )
         self._compresses = options.scrapy.compresses
+        # An archive holds what was sent, and every reader of archives knows gzip.
+        self._codings = b"gzip" if options.warc_dir else ACCEPT_ENCODING
         self._headers = {k: v for k, v in options.scrapy.headers.items() if k not in SECRET_HEADERS}
 
     async def fetch(self, request: Request, target: Target, flight: InFlight | None = None) -> Fetched:
         is_direct = target.is_link and not self._project.watches_downloads
         if target.is_link and self._compresses and b"Accept-Encoding" not in self._headers:
-            request.headers[b"Accept-Encoding"] = [ACCEPT_ENCODING]
+            request.headers[b"Accept-Encoding"] = [self._codings]
         download = self._directly if is_direct else self._project.download
         try:
             fetched = await download(request, target, flight)

@@ -40,6 +40,7 @@ class ClientSettings:
     max_size: int = 16 << 20
     warn_size: int = 0
     keeps_partial: bool = False
+    keeps_gzip: bool = False  # beside the body, for an archive
     most_idle: int = 256
     keep_alive: float = 15.0
     bind: tuple[str, int] | None = None
@@ -57,7 +58,7 @@ class Client:
         """Raises FetchError, or JobError if the fault is this machine's."""
         settings = self._settings
         max_size = settings.max_size if request.max_size is None else request.max_size
-        download = Download(request, Fetched(request.url, 0, {}), max_size)
+        download = Download(request, Fetched(request.url, 0, {}), max_size, settings.keeps_gzip)
         try:
             await self._exchange(request, download)
             fetched = await download.finish(self._slices)

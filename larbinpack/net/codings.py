@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["ACCEPT_ENCODING", "CODINGS", "Truncated", "decode", "size_at_once", "zstd"]
+__all__ = ["ACCEPT_ENCODING", "CODINGS", "Truncated", "decode", "is_gzip_of", "size_at_once", "zstd"]
 
 ACCEPT_ENCODING = b"gzip, deflate, br, zstd"
 PIECE = 512 << 10  # about the most that one step gives
@@ -59,14 +60,19 @@ def size_at_once(body: bytes) -> int:
     return size if body.startswith(_GZIP) and size <= AT_ONCE else 0
 
 
+def is_gzip_of(packed: bytes, body: bytes | bytearray) -> bool:
+    """Whether ``packed`` is one whole member that holds just ``body``, as any reader would take it."""
+    return packed.startswith(_GZIP) and packed.endswith(struct.pack("<II", deflate.crc32(body), len(body)))
+
+
 def _at_once(body: bytes) -> bytes | None:
     """libdeflate is much faster than zlib, but knows no pieces, and reads only the first member."""
     try:
         whole = deflate.gzip_decompress(body) if size_at_once(body) else None
     except (deflate.DeflateError, ValueError):
         return None
-    # A member ends with its size, so this one is all of the body if that stands nowhere earlier.
-    is_all = whole and body.find(len(whole).to_bytes(4, "little")) == len(body) - 4
+    # A member ends with its checksum and size, so this one is all of the body if that stands nowhere earlier.
+    is_all = whole and is_gzip_of(body, whole) and body.rfind(body[-8:], 0, -1) < 0
     return bytes(whole) if whole and is_all else None
 
 

@@ -24,8 +24,8 @@ LONG_WAIT = 10.0  # after which a server may well hang up on a client that does 
 
 
 class Download:
-    def __init__(self, request: Request, fetched: Fetched, max_size: int) -> None:
-        self.fetched = fetched
+    def __init__(self, request: Request, fetched: Fetched, max_size: int, keeps_gzip: bool) -> None:
+        self.fetched, self._keeps_gzip = fetched, keeps_gzip
         self._request, self._max_size = request, max_size or sys.maxsize
         self._codings: list[bytes] = []
         self._parts: list[bytes] = []
@@ -65,6 +65,8 @@ class Download:
         if body and self._request.share and not self._has_room:
             expected = len(body) * USUAL_RATIO if self._codings else len(body)
             await self._request.share.reserve(min(expected, budget.SMALL))
+        if self._keeps_gzip and self._codings == [b"gzip"]:
+            fetched.gzip = body
         try:
             if len(self._codings) > MOST_CODINGS:
                 raise FetchError(Reason.TOO_COSTLY, f"the body is compressed more than {MOST_CODINGS} times")
@@ -76,7 +78,7 @@ class Download:
             body = b""  # a redirect or an error means what it says, whatever its body
         fetched.body = body
         if self._request.share:
-            self._request.share.keep(len(body))
+            self._request.share.keep(len(body) + len(fetched.gzip))
         return fetched
 
     def close(self) -> None:

@@ -66,6 +66,7 @@ class Fetched:
     file: Path | None = None  # holds the body, if it was streamed to disk
     is_unread: bool = False  # the body was not wanted
     is_partial: bool = False
+    gzip: bytes = b""  # the body as it was sent, if the client keeps that
     response: Any = None  # the same as a Scrapy response, once there is one
 
     def header(self, name: bytes) -> str:

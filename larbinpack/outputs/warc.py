@@ -1,24 +1,26 @@
 """WARC 1.1 files. One is named ``*.warc.gz.open``, and locked, until it is complete."""
 
 import gzip
-import hashlib
+import io
 import json
 import os
 import time
 import zlib
-from base64 import b32encode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
 
+from larbinpack.crawling.digests import digest_of_body
 from larbinpack.crawling.redirects import REDIRECTS
 from larbinpack.errors import missing_extra
 from larbinpack.job.in_flight import Target, when_acknowledged
 from larbinpack.job.job import Job
 from larbinpack.job.link import Link
+from larbinpack.net.codings import is_gzip_of
 from larbinpack.net.messages import Fetched, Fields, Request
 from larbinpack.outputs.base import Capture, Output, try_lock, writable_folder
 from larbinpack.stores.tables import WARC_LENGTHS, WARC_ORIGINALS
@@ -36,6 +38,7 @@ PROVENANCE = "Larbin-Link"  # an extension field: how the crawl came to the page
 ROLE = "Larbin-Role"  # another: why a response that is no page was kept
 LEFT_OUT = "left out"  # the role of a page that only pages=all would write
 COMPRESSION = 4  # warcio's own gzip is fixed at 9, which is several times slower
+STORED = 0  # the level for what is compressed already, or too short to gain
 BLOCK = 1 << 16
 
 
@@ -64,23 +67,23 @@ class Warc(Output):
                     _recover(path, known or 0)
 
     async def write_page(self, page: Capture) -> None:
-        self._write_response(page, _digest(page))
+        self._write_response(page)
 
     async def write_duplicate(self, page: Capture) -> None:
-        (original,) = await self.job.tables.get(WARC_ORIGINALS, [digest := _digest(page)])
+        (original,) = await self.job.tables.get(WARC_ORIGINALS, [_key_of(page)])
         if not original:  # it is only nearly the same, which a revisit record cannot say
-            self._write_response(page, digest)
+            self._write_response(page)
             return
-        url, date, record_id = original
+        url, date, record_id, digest, size, is_gzipped = original
         fields = _fields(page) | {"WARC-Refers-To": record_id}
-        record = self._writer.create_revisit_record(page.url, digest, url, date, response_head(page), fields)
-        self._write(record, self._request_record(page, record))
+        head = response_head(page, size, is_gzipped)  # it is replayed with the original's body
+        self._write(page, self._writer.create_revisit_record(page.url, digest, url, date, head, fields))
 
     async def write_left_out(self, page: Capture) -> None:
-        self._write_response(page, _digest(page), LEFT_OUT)
+        self._write_response(page, LEFT_OUT)
 
     async def write_asset(self, asset: Capture) -> None:
-        self._write_response(asset, _digest(asset), "asset")
+        self._write_response(asset, "asset")
 
     def _answered(self, request: Request, target: Target, fetched: Fetched) -> None:
         """Redirects and robots.txt are written at once. Others may be, when their fate is known."""
@@ -104,26 +107,24 @@ class Warc(Output):
         """Write an answer that does not come by way of the pipelines."""
         if not self.job.supervisor.failure and (capture := Capture.of(fetched, link)):
             try:
-                self._write_response(capture, _digest(capture), role)
+                self._write_response(capture, role)
             except OSError as error:
                 self.job.supervisor.fail(error)
 
-    def _write_response(self, page: Capture, digest: str, role: str | None = None) -> None:
-        fields = _fields(page) | {"WARC-Payload-Digest": digest} | ({ROLE: role} if role else {})
-        with page.open() as body:
+    def _write_response(self, page: Capture, role: str | None = None) -> None:
+        fields, sent = _fields(page) | ({ROLE: role} if role else {}), page.fetched.gzip
+        # A hook may have changed the body, and servers send gzip that only a lenient reader takes.
+        is_gzipped = bool(sent) and is_gzip_of(sent, page.fetched.body)
+        size = len(sent) if is_gzipped else page.size
+        with io.BytesIO(sent) if is_gzipped else page.open() as body:
+            head = response_head(page, size, is_gzipped)
             record = self._writer.create_warc_record(
-                page.url,
-                "response",
-                body,
-                page.size,
-                warc_headers_dict=fields,
-                http_headers=response_head(page),
+                page.url, "response", body, size, warc_headers_dict=fields, http_headers=head
             )
-            self._write(record, self._request_record(page, record))
+            self._write(page, record, STORED if is_gzipped else COMPRESSION)
         if not role:
-            header = record.rec_headers
-            original = [page.url, header["WARC-Date"], header["WARC-Record-ID"]]
-            self.job.tables.put(WARC_ORIGINALS, digest, original)
+            named = (record.rec_headers[f"WARC-{name}"] for name in ("Date", "Record-ID", "Payload-Digest"))
+            self.job.tables.put(WARC_ORIGINALS, _key_of(page), [page.url, *named, size, is_gzipped])
 
     def _request_record(self, page: Capture, answer: Any) -> Any:
         fields = {
@@ -135,17 +136,17 @@ class Warc(Output):
             page.url, "request", warc_headers_dict=fields, http_headers=head
         )
 
-    def _write(self, *records: Any) -> None:
+    def _write(self, page: Capture, answer: Any, level: int = COMPRESSION) -> None:
         file = self._file or self._begin_file()
-        for record in records:
-            self._append(file, record)
+        self._append(file, answer, level)
+        self._append(file, self._request_record(page, answer), STORED)
         self.wrote(Path(file.name))
         if file.tell() >= self.job.options.warc_size:
             self._end_file()
 
-    def _append(self, file: IO[bytes], record: Any) -> None:
+    def _append(self, file: IO[bytes], record: Any, level: int = COMPRESSION) -> None:
         self._is_torn = True
-        with gzip.GzipFile("", "wb", COMPRESSION, file, mtime=0) as self._writer.out:
+        with gzip.GzipFile("", "wb", level, file, mtime=0) as self._writer.out:
             self._writer.write_record(record)
         self._is_torn = False
 
@@ -195,9 +196,9 @@ def _fields(page: Capture) -> dict[str, str]:
     return fields
 
 
-def _digest(page: Capture) -> str:
-    with page.open() as body:
-        return "sha1:" + b32encode(hashlib.file_digest(body, "sha1").digest()).decode()
+def _key_of(page: Capture) -> str:
+    """Copies have the same, however each was sent."""
+    return f"{digest_of_body(replace(page.fetched, file=page.file)):x}"
 
 
 def _finish(path: Path) -> None:

@@ -14,7 +14,7 @@ from larbinpack.urls.parse import split, without_credentials
 # Any other header of a request may be a token of the user's.
 _PUBLIC_IN_REQUESTS = (b"Accept", b"User-Agent", b"Referer", b"If-", b"Range")
 _SECRET_IN_RESPONSES = (b"Set-Cookie", b"Authentication-Info", b"Authorization")
-_FRAMING = (b"Content-Length", b"Transfer-Encoding")
+_FRAMING = (b"Content-Encoding", b"Content-Length", b"Transfer-Encoding")
 
 
 class HttpHead(StatusAndHeaders):  # type: ignore[misc]
@@ -23,16 +23,17 @@ class HttpHead(StatusAndHeaders):  # type: ignore[misc]
         return self.to_bytes(filter_func, "latin-1")
 
 
-def response_head(page: Capture) -> HttpHead:
+def response_head(page: Capture, size: int, is_gzipped: bool) -> HttpHead:
     """Made to describe the body as it is stored."""
     response = page.fetched
     left_out = (*_FRAMING, *_SECRET_IN_RESPONSES)
     lines = _lines(
         {name: values for name, values in response.headers.items() if not name.startswith(left_out)}
     )
+    lines += [("Content-Encoding", "gzip")] * is_gzipped + [("Content-Length", str(size))]
     status = f"{response.status} {responses.get(response.status, 'Unknown')}"
     protocol = "HTTP/1.0" if response.version == "1.0" else "HTTP/1.1"
-    return HttpHead(status, [*lines, ("Content-Length", str(page.size))], protocol)
+    return HttpHead(status, lines, protocol)
 
 
 def request_head(page: Capture, sent: Fields) -> HttpHead:

@@ -118,6 +118,7 @@ def client_settings(settings: BaseSettings) -> ClientSettings:
         max_size=settings.getint("DOWNLOAD_MAXSIZE"),
         warn_size=settings.getint("DOWNLOAD_WARNSIZE"),
         keeps_partial=not settings.getbool("DOWNLOAD_FAIL_ON_DATALOSS"),
+        keeps_gzip=bool(settings["LARBIN_WARC_DIR"]),
         # Downloads may take half of the sockets.
         most_idle=settings.getint("CONCURRENT_CONNECTIONS_PER_HANDLER")
         or min(sockets_allowed() // 4, MOST_IDLE_CONNECTIONS),

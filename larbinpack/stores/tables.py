@@ -173,7 +173,8 @@ CHECKED_PAGES = Table[TargetPage]("checked pages")
 SKETCHES = Table[str | None]("sketches")  # by URL
 BANDS = Table[str]("bands")  # the URL of the latest sketch that has each
 MIRROR_NAMES = Table[str]("mirror")  # the URL that has each file name
-WARC_ORIGINALS = Table[list[str]]("warc originals")  # by digest: URL, date and record id
+# By digest of the body: URL, date, record id, payload digest, its size and whether it is gzipped.
+WARC_ORIGINALS = Table[list[Any]]("warc originals")
 FILE_LENGTHS = Table[int]("file lengths")  # of packed feeds and spools: how much of each is acknowledged
 WARC_LENGTHS = Table[int]("warc lengths")  # by file: how much of it is whole records
 SUSPECTS = Table[tuple[str, str, str, str] | None]("suspects")  # database, key, URL, and the item in base64

@@ -214,9 +214,12 @@ def test_warc_heads_agree_with_bodies_and_duplicates_are_revisits(project, web):
     kinds = [fields["WARC-Type"] for fields, *_ in warc_records(folder)]
     assert kinds[::3] == ["warcinfo"] * len(list(folder.iterdir())) and set(kinds[2::3]) == {"request"}
     original, head, payload = archived(folder)[web.url("/packed")]
-    assert payload == text and head.startswith(b"HTTP/1.1 200 OK\r\n")
-    assert b"Encoding" not in head and b"Content-Length: %d" % len(text) in head and "茶".encode() in head
-    revisit, _, payload = archived(folder, "revisit")[web.url("/copy")]
+    assert payload == packed and head.startswith(b"HTTP/1.1 200 OK\r\n") and "茶".encode() in head
+    framing = b"Content-Encoding: gzip\r\nContent-Length: %d" % len(packed)
+    assert framing in head and b"Transfer-Encoding" not in head
+    assert {hit.headers["Accept-Encoding"] for hit in web.hits if hit.path == "/packed"} == {"gzip"}
+    revisit, head, payload = archived(folder, "revisit")[web.url("/copy")]
+    assert framing in head
     assert payload == b"" == archived(folder)[web.url("/empty")][2]
     assert revisit["WARC-Payload-Digest"] == original["WARC-Payload-Digest"]
     assert revisit["WARC-Refers-To"] == original["WARC-Record-ID"]
@@ -225,6 +228,19 @@ def test_warc_heads_agree_with_bodies_and_duplicates_are_revisits(project, web):
     assert "secret" not in str(warc_records(folder))
     with sorted(folder.iterdir())[2].open("rb") as file:
         assert [r.verify_payload_digest() for r in ArchiveIterator(file) if r.is_http] == [True, True]
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [gzip.compress, bytes, lambda text: gzip.compress(text[:99]) + gzip.compress(text[99:])],
+    ids=["gzip", "falsely labelled", "two members"],
+)
+def test_a_warc_replays_whole_however_a_body_was_sent(project, web, pack):
+    text = page("Tea", text="tea " * 500)
+    web["/"] = Reply(pack(text.encode()), headers={"Content-Encoding": "gzip"})
+    project.crawl(seeds=web.url(), LARBIN_WARC_DIR="warc").wait()
+    project.scrapy("larbin", "replay", "warc", "-O", "replayed.jsonl").wait()
+    assert [item["html"] for item in project.items("replayed.jsonl")] == [text]
 
 
 def test_a_torn_warc_is_mended_by_the_next_crawl(project, web):
