@@ -3,7 +3,7 @@
 import re
 from functools import cache
 from typing import NamedTuple
-from zlib import adler32
+from zlib import crc32
 
 import frostwork
 
@@ -31,8 +31,8 @@ class Passages(NamedTuple):
 def outline_of(title: str | None, hrefs: list[str]) -> int:
     """A digest of its title, and of the paths that it links to, in any order."""
     paths = _QUERY.sub("", "\n".join(hrefs)).encode(errors="replace")
-    total = adler32(paths) & 0xFFFF  # the sum of the bytes, which spares a sort
-    return hash128(f"{len(hrefs)} {len(paths)} {total} {title or ''}".encode(errors="replace"))
+    total = sum(map(crc32, paths.split(b"\n")))
+    return hash128(f"{total} {title or ''}".encode(errors="replace"))
 
 
 def gist_of(body: bytes, encoding: str, with_markup: bool) -> Gist:

@@ -19,6 +19,8 @@ MAX_TITLE = 2000
 # What a template holds is not in the page, unless the template is a shadow root.
 TEMPLATE = "template:not([shadowrootmode])"
 _LINKS = (":is(a, area)::attr(href)", ":is(frame, iframe)::attr(src)")
+_OTHER_NAMES = "[name=tdm-reservation i], [name=referrer i]"
+_RELATIONS = "[rel~=next i], [rel~=canonical i], [hreflang]"
 MASKED_EMAIL = "/cdn-cgi/l/email-protection"  # Cloudflare's script turns it into a mailto
 needs_no_base_path = re.compile(r"\s*(?:/|[a-z][a-z\d+.-]*:)", re.IGNORECASE).match
 
@@ -41,7 +43,9 @@ class Markup(NamedTuple):
 
 
 def scan(url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bool, cut: Cut) -> Markup:
-    values, base_url, refresh = _scan(_plan(agents, texts), url, body, encoding)
+    plan, notes = _plans(agents, texts)
+    values, base_url, refresh = _scan(plan, url, body, encoding)
+    values |= notes.extract("".join(values["notes"])).to_dict()
     hrefs, anchor_texts = without(values["hrefs"], values["inert_hrefs"]), None
     alternates = values["alternates"][:MAX_LINKS]
     if texts:
@@ -135,28 +139,34 @@ _ANCHORS = frostwork.Page().many(
 
 
 @cache
-def _plan(agents: frozenset[str], texts: bool) -> frostwork.Page:
+def _plans(agents: frozenset[str], texts: bool) -> tuple[frostwork.Page, frostwork.Page]:
+    """One for a page, and one for the few ``meta`` and ``link`` tags that the first cuts out of it.
+
+    Each selector is tried on each element, and adds about 3% to the scan.
+    """
     names = [name for name in ("robots", *sorted(agents)) if name.replace("-", "_").isidentifier()][:12]
     named = ", ".join(f'[name="{name}" i]' for name in names)
-    columns = {
-        "hrefs": ", ".join(_LINKS),
-        "inert_hrefs": ", ".join(f"{TEMPLATE} {link}" for link in _LINKS),
-        "alternates": "link:is([rel~=next i], [hreflang][rel~=alternate i])"
-        ":not([type*=rss], [type*=atom])::attr(href)",
-        "no_referrer": "a:is([rel~=noreferrer i], [referrerpolicy=no-referrer i])::attr(href)",
-        "canonicals": "link[rel~=canonical i]::attr(href)",
-        "titles": "title::text",
-        "inner_titles": "svg title::text",
-        "robots": f"meta:is({named})::attr(content)",
-        "tdm": "meta[name=tdm-reservation i]::attr(content)",
-        "referrer": "meta[name=referrer i]::attr(content)",
-    }
-    plan = frostwork.Page()  # each selector adds about 2% to the scan, so they are merged with :is
-    for name, selector in columns.items():
-        plan.field_all(name, selector)
+    plan = (
+        frostwork.Page()
+        .field_all("hrefs", ", ".join(_LINKS))
+        .field_all("inert_hrefs", ", ".join(f"{TEMPLATE} {link}" for link in _LINKS))
+        .field_all("no_referrer", "a:is([rel~=noreferrer i], [referrerpolicy=no-referrer i])::attr(href)")
+        .field_all("titles", "title::text")
+        .field_all("inner_titles", "svg title::text")
+        .field_all("notes", f"meta:is({named}, {_OTHER_NAMES}), link:is({_RELATIONS})")
+    )
     if texts:
         plan.field("deep_anchor", "[href] [href] [href] [href]::attr(href)")
-    return plan
+    alternate = "link:is([rel~=next i], [hreflang][rel~=alternate i]):not([type*=rss], [type*=atom])"
+    notes = (
+        frostwork.Page()
+        .field_all("alternates", f"{alternate}::attr(href)")
+        .field_all("canonicals", "link[rel~=canonical i]::attr(href)")
+        .field_all("robots", f"meta:is({named})::attr(content)")
+        .field_all("tdm", "meta[name=tdm-reservation i]::attr(content)")
+        .field_all("referrer", "meta[name=referrer i]::attr(content)")
+    )
+    return plan, notes
 
 
 def _anchors(body: bytes, encoding: str, are_unclosed: bool, cut: Cut) -> list[tuple[str, str]]:

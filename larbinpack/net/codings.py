@@ -60,7 +60,7 @@ def size_at_once(body: bytes) -> int:
     return size if body.startswith(_GZIP) and size <= AT_ONCE else 0
 
 
-def is_gzip_of(packed: bytes, body: bytes | bytearray) -> bool:
+def is_gzip_of(packed: bytes, body: bytes) -> bool:
     """Whether ``packed`` is one whole member that holds just ``body``, as any reader would take it."""
     return packed.startswith(_GZIP) and packed.endswith(struct.pack("<II", deflate.crc32(body), len(body)))
 
@@ -71,8 +71,8 @@ def _at_once(body: bytes) -> bytes | None:
         whole = deflate.gzip_decompress(body) if size_at_once(body) else None
     except (deflate.DeflateError, ValueError):
         return None
-    # A member ends with its checksum and size, so this one is all of the body if that stands nowhere earlier.
-    is_all = whole and is_gzip_of(body, whole) and body.rfind(body[-8:], 0, -1) < 0
+    # A member ends with its size, so this one is all of the body if that stands nowhere earlier.
+    is_all = whole and len(whole) == size_at_once(body) and body.rfind(body[-4:], 0, -1) < 0
     return bytes(whole) if whole and is_all else None
 
 
