@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from larbinpack.extract.content.features import SEPARATOR, Indexes, look_up
 from larbinpack.extract.content.network import ROUNDS, Graph, graph_of, logits
+from larbinpack.extract.content.words import Codes, Indexes, Words, known
 from training.examples import Example
 
 WIDTH = 24
@@ -62,25 +62,24 @@ def fit(examples: list[Example], path: Path) -> None:
                 average[name].lerp_(weight.detach(), 5 / (EPOCHS * batches))
     np.savez_compressed(
         path,
-        names=np.frombuffer(b" ".join(names), np.uint8),
-        openings=np.frombuffer(b" ".join(openings), np.uint8),
+        names=names,
+        openings=openings,
         **{name: weight.numpy().astype(np.float16) for name, weight in average.items()},
     )
 
 
-def _vocabulary(pages: Iterable[tuple[str, list[bytes]]]) -> dict[bytes, int]:
+def _vocabulary(pages: Iterable[tuple[str, Words]]) -> Codes:
     sites = defaultdict(set)
     for site, words in pages:
-        for word in set(words) - {SEPARATOR}:
+        for word in set(words.codes.tolist()):
             sites[word].add(site)
-    common = sorted(word for word in sites if len(sites[word]) >= LEAST_SITES)
-    return {word: n for n, word in enumerate([SEPARATOR, *common])}
+    return np.array(sorted(word for word in sites if len(sites[word]) >= LEAST_SITES), np.uint64)
 
 
-def _encode(example: Example, names: dict[bytes, int], openings: dict[bytes, int]) -> Encoded:
-    opening_ids, runs = look_up(example.tree.opening_words, openings)
+def _encode(example: Example, names: Codes, openings: Codes) -> Encoded:
+    opening_ids, runs = known(example.tree.opening_words, openings)
     tree = example.tree
-    return Encoded(example, graph_of(tree), look_up(tree.name_words, names), (opening_ids, tree.leaves[runs]))
+    return Encoded(example, graph_of(tree), known(tree.name_words, names), (opening_ids, tree.leaves[runs]))
 
 
 def _initial_weights(numbers: int, names: int, openings: int) -> dict[str, Tensor]:
@@ -92,7 +91,16 @@ def _initial_weights(numbers: int, names: int, openings: int) -> dict[str, Tenso
         "score0": torch.zeros(WIDTH, 1),
     }
     for n in range(1, ROUNDS + 1):
-        for name in ("own", "inside", "above", "parent", "page", "previous", "following", "update"):
+        for name in (
+            "own",
+            "inside",
+            "above",
+            "parent",
+            "page",
+            "previous",
+            "following",
+            "update",
+        ):
             weights[f"{name}{n}"] = torch.randn(WIDTH, WIDTH) * 0.4 / WIDTH**0.5
         weights[f"above{n}"] /= 3
         for name in ("share", "parent_share", "earlier", "amid", "bias"):
@@ -146,8 +154,8 @@ def _bags(
     ids = np.concatenate([ids for ids, _ in pages])
     nodes = np.concatenate([nodes + start for (_, nodes), start in zip(pages, starts, strict=False)])
     # A word is left out of a whole page, or the network would find it again on the next block.
-    known = random.random((len(pages), len(vectors))) > random.uniform(*WORD_DROPOUT, (len(pages), 1))
-    kept = np.concatenate([words[ids] for words, (ids, _) in zip(known, pages, strict=True)])
+    stays = random.random((len(pages), len(vectors))) > random.uniform(*WORD_DROPOUT, (len(pages), 1))
+    kept = np.concatenate([words[ids] for words, (ids, _) in zip(stays, pages, strict=True)])
     ids, nodes = ids[kept], nodes[kept]
     counts = np.bincount(nodes, minlength=starts[-1])
     sums = torch.zeros(starts[-1], WIDTH).index_add(

@@ -4,6 +4,7 @@ A native parser cannot be interrupted, so the system enforces the limits, by end
 """
 
 import faulthandler
+import gc
 import os
 import pickle
 import signal
@@ -35,7 +36,9 @@ def send(pipe: IO[bytes], message: Any) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the crawl decides when to stop
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # else NumPy takes a thread and its memory for each core
+    gc.set_threshold(30_000)  # a page's objects die with it, and need no collector
     _die_with_parent()
+    _widen_pipes()
     calls, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     silence = os.open(os.devnull, os.O_WRONLY)
     os.dup2(silence, 1)
@@ -73,6 +76,16 @@ def _limit(seconds: float, memory: int) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(ValueError, OSError):  # macOS has no such limit, and the user's may be lower
             resource.setrlimit(resource.RLIMIT_AS, (memory, resource.getrlimit(resource.RLIMIT_AS)[1]))
+
+
+def _widen_pipes() -> None:
+    """Or the two processes would take turns for each 64 kB of a page."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # the user may have no room left
+            fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, 1 << 20)
+            fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 1 << 18)
 
 
 def _die_with_parent() -> None:

@@ -11,7 +11,9 @@ _SIGNED = (
     rb"(?:x-(?:amz|goog)-[\w-]+|_nc_\w+|\w*(?:signature|token|nonce|expires?|csrf)|policy|key-pair-id"
     rb"|sig|s[etv]|oh|oe|hmac|itok|key|auth|sid|cb|cache\w*|rand\w*|_|ver)"
 )
-_KEY = re.compile(rb"([?&;]" + _SIGNED + rb"=)[\w%.~+/:=-]{6,}+|([?&;]\w{1,20}=)" + _TIME, re.IGNORECASE)
+_KEY = re.compile(
+    rb"([?&;])(?=[\w-]++=)(?:(" + _SIGNED + rb"=)[\w%.~+/:=-]{6,}+|(\w{1,20}=)" + _TIME + rb")", re.IGNORECASE
+)
 _IMAGE = re.compile(
     rb"(!\[[^\]]{0,1000}\]\()(?:https?://[^/)]+)?([^\s)?]*+)(?:\?(?:v|rev|h|hash)=\w+(?=\)))?"
 )
@@ -35,7 +37,8 @@ _RELATIVE = re.compile(
     rb"\b(?:" + _SPAN + rb" ago|(?:vor|il y a|hace|h\xc3\xa1) " + _SPAN + rb"|just now|moments ago)",
     re.IGNORECASE,
 )
-_SIGNS_OF_A_TIME = (b" ago", b"ust now", b"vor ", b"il y a ", b"ace ", b"h\xc3\xa1 ")
+_SIGNS_OF_A_TIME = (b" ago", b"just now", b"vor ", b"il y a ", b"hace ", b"h\xc3\xa1 ")
+_LONGEST_TIME = 60
 _IN_MARKUP = re.compile(
     rb"<!--[^<>]*+-->|\snonce=[^\s>]++|<(?:input|meta)\s[^<>]{0,200}?(?i:token|csrf|nonce|viewstate)[^<>]*+>"
     rb"|(?i:nonce|token|requestid|responsetime)\"\s?:\s?\"?[\w+/=.\\-]++"
@@ -47,9 +50,24 @@ def steady_text(content: bytes) -> bytes:
         content = _IMAGE.sub(rb"\1\2", content)
     if b"email-protection#" in content:
         content = _MASKED_EMAIL.sub(rb"\1", content)
-    if any(sign in content for sign in _SIGNS_OF_A_TIME):
-        content = _RELATIVE.sub(b"", content)
-    return _KEY.sub(rb"\1\2", content) if b"?" in content else content
+    content = _without_relative_times(content)
+    return _KEY.sub(rb"\1\2\3", content) if b"?" in content else content
+
+
+def _without_relative_times(content: bytes) -> bytes:
+    """The pattern is slow, so it is tried only around the words that give a time away."""
+    lower, places = content.lower(), []
+    for sign in _SIGNS_OF_A_TIME:
+        at = -1
+        while (at := lower.find(sign, at + 1)) >= 0:
+            places.append(at)
+    parts, done = [], 0
+    for at in sorted(places):
+        found = _RELATIVE.search(content, max(done, at - _LONGEST_TIME), at + _LONGEST_TIME)
+        if found and found.start() <= at:
+            parts.append(content[done : found.start()])
+            done = found.end()
+    return b"".join([*parts, content[done:]])
 
 
 def steady_markup(body: bytes) -> bytes:

@@ -12,6 +12,7 @@ from turbohtml import Document, Element, Text
 
 from larbinpack.extract.chunks import name_of
 from larbinpack.extract.content.document import flatten, parse
+from larbinpack.extract.content.manuals import content_of_manual
 from larbinpack.extract.content.render import base_of, to_markdown, to_text
 from larbinpack.extract.content.tidy import HEADINGS, tidy
 
@@ -95,6 +96,8 @@ class Content:
             parts = [Element("div", children=[copy.copy(match)]) for match in _outermost(matches, covered)]
             root = Element("div", children=parts)
             flatten(root)
+        elif manual := content_of_manual(self._document):
+            root = manual
         else:
             from larbinpack.extract.content.selection import main_content  # NumPy takes long to import
 

@@ -36,7 +36,7 @@ def parse(html: str, xhtml: bool) -> Document:
         # An HTML parser takes <script/> or <title/> as open, and the rest of the page as its content.
         html = _SELF_CLOSED.sub(r"<\1\2></\1>", html)
     document = turbohtml.parse(html, positions=False, allow_declarative_shadow_roots=False)
-    templates = list(document.iter_elements("template"))
+    templates = document.select("template")
     if slots := [template for template in templates if ":" in (template.attr("id") or "")]:
         _fill_slots(document, slots)
     for template in templates:
@@ -62,8 +62,9 @@ def head_of(document: Document) -> PageHead:
 
 def types_of(document: Document) -> set[str]:
     """What a page says that it is, in JSON-LD or in microdata."""
-    said = document.select("script[type*='ld+json' i], [itemtype]")
-    return set(_TYPE.findall(" ".join(each.attr("itemtype") or each.text for each in said)))
+    said = [script.text for script in document.select("script[type*='ld+json' i]")]
+    said += [item.attr("itemtype") or "" for item in document.select("[itemtype]")]
+    return set(_TYPE.findall(" ".join(said)))
 
 
 def flatten(root: Element) -> None:
@@ -75,7 +76,7 @@ def flatten(root: Element) -> None:
 
 def _label_icons(root: Element) -> None:
     """In a table, an icon is often all that a cell says."""
-    for cell in list(root.iter_elements("td")):
+    for cell in root.select("td"):
         icon = cell.select_one(_ICON) if not cell.text.strip() or cell.select_one("svg title") else None
         if icon and cell.text.strip() == icon.text.strip():
             icon.replace_with(Text(icon.attr("aria-label") or icon.attr("title") or icon.text.strip()))

@@ -2,22 +2,21 @@
 
 import re
 import string
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise, repeat
+from itertools import compress, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from larbinpack.extract.content.document import PageHead
-from larbinpack.extract.content.outline import Outline
+from larbinpack.extract.content.outline import LINK_SHARE, Flags, Outline
+from larbinpack.extract.content.words import Indexes, Words, words_in
 
-Flags = NDArray[np.bool_]
 Floats = NDArray[np.float32]
-Indexes = NDArray[np.intp]
 
-SEPARATOR = b"\0"  # an HTML parser leaves none in a page
 _OPENING = 28  # the characters of a run that are read as words
+_NAME_LETTERS = 6  # so that "commentList" and "comments" share a word
 _SAMPLE = 64  # those whose kinds are counted
 _LONG_RUN = 80
 
@@ -26,7 +25,7 @@ _SIZE, _LINKED, _PROSE, _RUNS, _LINKS = range(5)
 _AMOUNTS, _COUNTS = slice(3), slice(5)
 _CHARACTERS = slice(5, 11)
 _TRAITS = slice(11, None)
-_IN_TITLE, _H1 = 11, 12
+_DIGITS, _IN_TITLE, _H1 = 8, 11, 12
 
 _CHARACTER_KINDS = (" ", ",;", ".!?", string.digits, string.ascii_uppercase, ":|/")
 _KIND_OF_BYTE = bytes(
@@ -35,12 +34,8 @@ _KIND_OF_BYTE = bytes(
 _ENDINGS = {sign: n for n, signs in enumerate(('.!"”“»。！।', "?？", ":：", "…]›→>"), 1) for sign in signs}
 _HEADING_LEVELS = {"h1 ": 1, "h2 ": 2, "h3 ": 3, "h4 ": 3, "h5 ": 3, "h6 ": 3}
 
-# Names are split at capitals too, and cut short, so that "commentList" and "comments" share a word.
-_NAME_WORD = re.compile(rb"(\0|[A-Za-z][a-z]{1,5}|\b[ap]\b)[a-z]*")
-# For `bytes.translate`: lower case, with a space for each ASCII character that is not a letter.
-_TEXT_LETTERS = bytes(
-    ord(" ") if 0 < byte < 128 and not chr(byte).isalpha() else byte for byte in range(256)
-).lower()
+_LONGEST_CARD = 120
+_PRICE = re.compile(r"[$€£¥₹] ?\d|\d ?(€|zł|kr\b|円|元|₽)")
 
 
 @dataclass
@@ -53,8 +48,9 @@ class Tree:
     lasts: Indexes  # the last node of each node's subtree
     leaves: Indexes  # the node of each run
     labels: Indexes  # which of the distinct names each node has
-    name_words: list[bytes]  # of each distinct name, after a separator
-    opening_words: list[bytes]  # of each run, after a separator
+    is_price: Flags  # of each run
+    name_words: Words  # of each distinct name
+    opening_words: Words  # of each run
 
 
 def tree_of(outline: Outline, head: PageHead) -> Tree:
@@ -63,8 +59,7 @@ def tree_of(outline: Outline, head: PageHead) -> Tree:
     starts_node[0] = True
     nodes = starts_node.cumsum() - 1
     parents = nodes[entry_parents[starts_node]]
-    leaves = nodes[list(outline.runs)]
-    lasts = _lasts(parents.tolist())
+    leaves, lasts = nodes[outline.run_entries], nodes[outline.end_entries[starts_node] - 1]
 
     starts = [*starts_node.nonzero()[0].tolist(), None]
     names = [" ".join(outline.names[start:end]) for start, end in pairwise(starts)]
@@ -75,34 +70,21 @@ def tree_of(outline: Outline, head: PageHead) -> Tree:
     pictured = [entry for entry, blank in outline.blanks if next(blank.iter_elements("img", True), None)]
     pictures = np.bincount(nodes[pictured], minlength=len(parents))
     numbers = _describe(counts, parents, lasts, leaves, np.bincount(labels)[labels], pictures, head.kind)
-    name_words = b" ".join(_NAME_WORD.findall(_joined(distinct))).lower().split()
-    opening_words = _joined([text[:_OPENING] for text in outline.texts]).translate(_TEXT_LETTERS).split()
     sizes = counts[:, _SIZE].astype(np.float32)
-    return Tree(numbers, sizes, parents, lasts, leaves, labels, name_words, opening_words)
-
-
-def look_up(words: list[bytes], vocabulary: Mapping[bytes, int]) -> tuple[Indexes, Indexes]:
-    """Return the ids of the known words, and the name or run that each is in. The separator's id is 0."""
-    ids = np.fromiter(map(vocabulary.get, words, repeat(-1)), np.intp, len(words))
-    known = ids > 0
-    return ids[known], (ids == 0).cumsum()[known] - 1
+    is_price = (counts[:, _DIGITS] > 0) & (sizes < _LONGEST_CARD)
+    is_price[is_price] = [bool(_PRICE.search(text)) for text in compress(outline.texts, is_price.tolist())]
+    name_words = words_in(_joined(distinct), _NAME_LETTERS)
+    opening_words = words_in(_joined([text[:_OPENING] for text in outline.texts]).lower(), _OPENING)
+    return Tree(numbers, sizes, parents, lasts, leaves, labels, is_price, name_words, opening_words)
 
 
 def _joined(phrases: Iterable[str]) -> bytes:
-    return ("\0 " + " \0 ".join(phrases)).encode(errors="replace")
-
-
-def _lasts(parents: list[int]) -> Indexes:
-    lasts = list(range(len(parents)))
-    for node in range(len(parents) - 1, 0, -1):
-        if lasts[node] > lasts[parents[node]]:
-            lasts[parents[node]] = lasts[node]
-    return np.array(lasts)
+    return "\0".join(phrases).encode(errors="replace")  # no parsed page holds a NUL
 
 
 def _count(outline: Outline, head: PageHead) -> NDArray[np.float64]:
     """Make a row for each run. Sizes are in UTF-8, where a Chinese character weighs about as a syllable."""
-    texts, names = outline.texts, outline.names
+    texts = outline.texts
     encoded = [text.encode(errors="replace") for text in texts]
     sizes = np.array(list(map(len, encoded)))
     link_shares = np.array(outline.link_shares, float)
@@ -115,7 +97,7 @@ def _count(outline: Outline, head: PageHead) -> NDArray[np.float64]:
 
     firsts: dict[str, int] = {}
     first = np.array([firsts.setdefault(text, n) for n, text in enumerate(texts)])
-    levels = np.array([_HEADING_LEVELS.get(names[run][:3], 0) for run in outline.runs])
+    levels = np.array([_HEADING_LEVELS.get(name[:3], 0) for name in outline.run_names])
     endings = np.array([_ENDINGS.get(text[-1], 0) for text in texts])
     return np.column_stack(
         [
@@ -130,7 +112,7 @@ def _count(outline: Outline, head: PageHead) -> NDArray[np.float64]:
             endings[:, None] == [1, 2, 3, 4],
             first != np.arange(len(texts)),
             np.bincount(first)[first] > 1,
-            link_shares > 0.9,
+            link_shares > LINK_SHARE,
             [len(text) > 30 and text[:30] in head.description for text in texts],
         ]
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 
 from turbohtml import Element
@@ -24,6 +25,11 @@ _BANNER_NAME = re.compile(
 _ACCEPT = re.compile(
     r"\s*(i |alle |tout )?(accept|agree|allow|got it|ok\b|akzept|zustimm|acept|accett|aceit)", re.IGNORECASE
 )
+_CLUTTER_NAME = re.compile(
+    r"(?<![a-z0-9])((main|top|sub|site|page)?(nav(bar|igation|header|footer)?|menu|footer)|sidebar|masthead"
+    r"|breadcrumbs?|pagination|pager|ads?|advert(isement)?|share|sharing|social|newsletter|subscribe"
+    r"|related|promo|comments|modal|popup)(?![a-z0-9])"
+)
 _LONGEST_NOTICE = 1500
 _NOTICE_LEVELS = 4
 _MOST_ACCEPT_BUTTONS = 8
@@ -45,6 +51,15 @@ def remove_furniture(root: Element) -> None:
         removed.append(element.extract())
     if not next(root.stripped_strings, ""):
         root.extend(removed)  # the page has nothing else
+
+
+@lru_cache(maxsize=1024)
+def is_clutter(name: str) -> bool:
+    """`name` is a tag, with its classes and id."""
+    # The id of a section or a definition comes from its subject, which may well be menus or sharing.
+    if "sect" in name or re.match(r"(dl|dt|h[1-6]) ", name):
+        return False
+    return _CLUTTER_NAME.search(name.lower()) is not None
 
 
 def _may_be_content(element: Element) -> bool:

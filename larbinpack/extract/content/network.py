@@ -2,7 +2,7 @@
 
 Each node starts from its own numbers and words. In each round it then hears from its subtree, its
 ancestors and its neighbours, and learns where the rest of the likely content lies. `logits` uses only
-what NumPy and PyTorch canonicalize alike, so that training runs this same code.
+what NumPy and PyTorch spell alike, so that training runs this same code.
 """
 
 import math
@@ -14,7 +14,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from larbinpack.extract.content.features import Floats, Indexes, Tree, look_up
+from larbinpack.extract.content.features import Floats, Tree
+from larbinpack.extract.content.words import Indexes, known
 
 Array = Any  # of NumPy, or of PyTorch
 
@@ -106,16 +107,15 @@ class Model:
     def __init__(self, file: IO[bytes]) -> None:
         with np.load(file) as stored:
             arrays = dict(stored)
-        self._names = {word: n for n, word in enumerate(arrays.pop("names").tobytes().split())}
-        self._openings = {word: n for n, word in enumerate(arrays.pop("openings").tobytes().split())}
+        self._names, self._openings = arrays.pop("names"), arrays.pop("openings")
         self._weights = {name: array.astype(np.float32) for name, array in arrays.items()}
 
     def score(self, tree: Tree) -> Floats:
         """Return a logit for each run."""
         graph, weights = graph_of(tree), self._weights
-        names = _bags(weights["name_vectors"], *look_up(tree.name_words, self._names), len(graph.sizes))
+        names = _bags(weights["name_vectors"], *known(tree.name_words, self._names), len(graph.sizes))
         openings = _bags(
-            weights["opening_vectors"], *look_up(tree.opening_words, self._openings), len(tree.leaves)
+            weights["opening_vectors"], *known(tree.opening_words, self._openings), len(tree.leaves)
         )
         words = names[graph.labels]
         words[tree.leaves] += openings

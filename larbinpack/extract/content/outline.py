@@ -1,8 +1,16 @@
 """A page as a flat list of its containers and runs of text, made in one pass over the tree."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from turbohtml import Element, Node, Text
+
+Flags = NDArray[np.bool_]
+
+HEADINGS = ("h1 ", "h2 ", "h3 ", "h4 ", "h5 ", "h6 ")  # how their names begin
+LINK_SHARE = 0.9  # of a run that counts as a link
 
 # List items are not among them, so that a plain list is one run and is kept or dropped whole.
 _BLOCK_TAGS = """address article aside blockquote center details div dl fieldset figcaption figure footer form
@@ -22,6 +30,7 @@ class Outline:
 
     def __init__(self, root: Element) -> None:
         self.parents = [0]  # of each entry
+        self.ends = [0]  # the first entry that is not within it
         self.names = [f"body {root.attr('class') or ''}"[:_MAX_NAME]]
         self.containers = {0: root}
         self.runs: dict[int, list[Node]] = {}
@@ -35,16 +44,31 @@ class Outline:
         self._link_texts: dict[Node, list[str]] = {}
         self._find_links(root)
         self._walk(root)
+        self.ends[0] = len(self.parents)
+        self.run_names = [self.names[run] for run in self.runs]
+        self.run_entries = np.fromiter(self.runs, np.intp, len(self.runs))
+        self.end_entries = np.array(self.ends)
 
-    def totals(self, amounts: list[float]) -> list[float]:
+    def totals(self, amounts: NDArray[Any]) -> NDArray[np.float64]:
         """Given an amount for each run, return the sum within each entry."""
-        parents = self.parents
-        totals = [0.0] * len(parents)
-        for run, amount in zip(self.runs, amounts, strict=True):
-            totals[run] = amount
-        for entry in range(len(parents) - 1, 0, -1):
-            totals[parents[entry]] += totals[entry]
+        before = np.zeros(len(self.parents) + 1)
+        before[self.run_entries + 1] = amounts
+        before = before.cumsum()
+        totals: NDArray[np.float64] = before[self.end_entries] - before[:-1]
         return totals
+
+    def flags(self, marks: Iterable[tuple[int, bool]]) -> Flags:
+        """Give each run the last mark that was put on an entry that holds it, or else False."""
+        flags = np.zeros(len(self.parents), bool)
+        for entry, mark in marks:
+            flags[entry : self.ends[entry]] = mark
+        return flags[self.run_entries]
+
+    def opened_by(self, entry: int) -> int:
+        """The outermost entry that begins with this one."""
+        while entry and self.parents[entry] == entry - 1:
+            entry -= 1
+        return entry
 
     def _find_links(self, root: Element) -> None:
         """Credit each link to the child of a container that it is in."""
@@ -79,6 +103,7 @@ class Outline:
                     self.containers[len(parents)] = child
                     stack.append((len(parents), iter(child), in_link or tag == "a"))
                     parents.append(entry)
+                    self.ends.append(0)
                     names.append("")
                     break
                 self._add_run(entry, [child], in_link)
@@ -91,11 +116,12 @@ class Outline:
 
     def _close(self, entry: int) -> None:
         if entry < len(self.parents) - 1:
-            self.names[entry] = self._name(self.containers[entry])
+            self.names[entry], self.ends[entry] = self._name(self.containers[entry]), len(self.parents)
             return
         while self.blanks and self.blanks[-1][0] == entry:
             self.blanks.pop()
         self.names.pop()
+        self.ends.pop()
         self.blanks.append((self.parents.pop(), self.containers.pop(entry)))
 
     def _add_run(self, parent: int, nodes: list[Node], in_link: bool) -> None:
@@ -118,6 +144,7 @@ class Outline:
                 name += f" {inner.tag} {inner.attr('class') or ''}"[:_MAX_NAME]
         self.runs[len(self.parents)] = nodes
         self.parents.append(parent)
+        self.ends.append(len(self.parents))
         self.names.append(name)
         self.texts.append(text)
         self.link_counts.append(len(links) if links else in_link)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from turbohtml import Document, Element
 
 from larbinpack.extract.content.document import flatten, head_of, types_of
-from larbinpack.extract.content.features import Flags, Floats, tree_of
+from larbinpack.extract.content.features import Floats, tree_of
 from larbinpack.extract.content.furniture import remove_furniture
 from larbinpack.extract.content.network import shipped_model
-from larbinpack.extract.content.outline import Outline
+from larbinpack.extract.content.outline import Flags, Outline
 from larbinpack.extract.content.render import HEADLINE
 from larbinpack.extract.content.verdict import Verdict
 
@@ -23,13 +23,12 @@ def readable_body(document: Document) -> Element:
 
 
 def main_content(document: Document) -> Element:
-    types, body = types_of(document), readable_body(document)
+    head, types, body = head_of(document), types_of(document), readable_body(document)
     outline = Outline(body)
     if not 0 < len(outline.runs) <= _MOST_RUNS:
         return body
-    head = head_of(document)
     tree = tree_of(outline, head)
-    verdict = Verdict(outline, tree, shipped_model().score(tree), head.title, types)
+    verdict = Verdict(outline, tree, shipped_model().score(tree), head, types)
     if verdict.headline is not None:
         heading = list(outline.runs.values())[verdict.headline][0]
         heading.wrap(Element("div", {HEADLINE: ""}))
@@ -38,11 +37,11 @@ def main_content(document: Document) -> Element:
 
 
 def _prune(outline: Outline, kept: Flags, sizes: Floats) -> None:
-    wanted, unwanted = outline.totals((sizes * kept).tolist()), outline.totals((sizes * ~kept).tolist())
+    wanted, unwanted = outline.totals(sizes * kept).tolist(), outline.totals(sizes * ~kept).tolist()
 
     # Pictures have no text to be judged by. They go where most of the text around them goes.
     def keeps_pictures(container: int) -> bool:
-        return unwanted[container] <= (wanted[container] if container else 0)
+        return bool(unwanted[container] <= (wanted[container] if container else 0))
 
     for entry, parent in enumerate(outline.parents):
         if wanted[entry] or not wanted[parent]:

@@ -11,7 +11,8 @@ from larbinpack.extract.content.tables import rewrite_tables
 TICK = "x-tick"
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
-_PERMALINK_SIGNS = {"¶", "#", "§", "🔗", "↩", "↩︎", "\u200b", "\uf0c1"}
+PERMALINK_SIGNS = ("¶", "#", "\u200b", "\uf0c1")
+_SIGNS_OF_ANCHORS = {*PERMALINK_SIGNS, "§", "🔗", "↩", "↩︎"}
 _FOR_EDITORS = (
     ".mw-editsection, .editsection, .secedit, .printfooter, .mw-jump-link, .line-numbers-wrapper, "
     "[class*=language-] > span.lang"
@@ -37,14 +38,14 @@ _BOX_KINDS = (
 
 def tidy(root: Element) -> None:
     for link in root.select('a[href*="#"]'):
-        if link.text.strip() in _PERMALINK_SIGNS:
+        if link.text.strip() in _SIGNS_OF_ANCHORS:
             link.extract()
+    rewrite_formulas(root)
+    rewrite_code(root)  # early, since most of a manual's elements are in its code
     root.remove(_FOR_EDITORS)
     for element in root.select(_STRUCK):
         element.wrap_children(Element("del"))
     _set_spans_apart(root)
-    rewrite_formulas(root)
-    rewrite_code(root)
     _quote_boxes(root)
     _move_card_links(root)
     for element in list(root.iter_elements((*_UNKNOWN_BLOCKS, "button", "label", "input", "rt", "rp"))):

@@ -113,6 +113,29 @@ def test_a_product_grid_is_kept_beside_a_long_introduction():
     assert (text.count("KEPT"), text.count("CLUTTER")) == (12, 0)
 
 
+def shop_page(more, title="Kettle", kind="product"):
+    head = f"<title>{title}</title><meta property=og:type content={kind}>"
+    offer = "<h1>Kettle</h1><p class=price>$24.00</p><p class=stock>In stock</p>"
+    return f"{head}<main><div class=product>{offer}<div class=description><p>{PROSE * 2}</div></div>{more}"
+
+
+OPINION = "<p>OPINION is that it boils quickly, and the handle stays cool, so we use it every day.</p>" * 3
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [f"<div class=reviews>{OPINION}</div>", f"<div><h2>You may also like</h2><div>{OPINION}</div></div>"],
+)
+def test_a_product_keeps_its_offer_and_loses_what_stands_beside_it(aside):
+    text = Content(shop_page(aside), URL).text
+    assert text.startswith("Kettle\n\n$24.00\n\nIn stock\n\nGreen tea") and "OPINION" not in text
+
+
+@pytest.mark.parametrize("head", [{"title": "Kettle review"}, {"kind": "article"}])
+def test_a_review_of_a_product_keeps_the_review(head):
+    assert Content(shop_page(f"<div class=review>{OPINION}</div>", **head), URL).text.count("OPINION")
+
+
 def test_a_page_without_a_template_keeps_its_short_blocks():
     blocks = "<details><summary>KEPT</summary><p>KEPT</p></details><p><a href=/x>KEPT</a></p><blockquote>KEPT"
     assert Content(f"<nav>{LINKS}</nav><main><h1>Harbour</h1>{ARTICLE}{blocks}", URL).text.count("KEPT") == 4

@@ -1,0 +1,34 @@
+"""A manual's page says itself where its content is, and nearly all of that stays. It needs no network."""
+
+from turbohtml import Document, Element
+
+from larbinpack.extract.content.document import flatten
+from larbinpack.extract.content.furniture import is_clutter, remove_furniture
+from larbinpack.extract.content.tidy import HEADINGS, PERMALINK_SIGNS
+
+_PERMALINKS = f":is({', '.join(HEADINGS)}) > a[href*='#']"
+_CONTAINERS = ("div", "section", "aside", "ul", "ol", "form", "footer", "details")
+
+
+def content_of_manual(document: Document) -> Element | None:
+    """None unless an h1 links to itself, and its main part holds all such headings and most paragraphs."""
+    heading = document.select_one("h1:has(> a[href*='#'])")
+    if heading is None or heading.select("a")[-1].text.strip() not in PERMALINK_SIGNS:
+        return None
+    part = heading.closest("article, main, [role=main]")
+    if part is None or len(part.select(_PERMALINKS)) < len(document.select(_PERMALINKS)):
+        return None
+    if 2 * len(part.select("p")) < len(document.select("p")):
+        return None
+    flatten(part)
+    remove_furniture(part)
+    for element in list(part.iter_elements(_CONTAINERS)):
+        name = f"{element.tag} {element.attr('class') or ''} {element.attr('id') or ''}"
+        if is_clutter(name) and _is_mostly_links(element) and not element.select_one("h1, pre"):
+            element.extract()
+    return part
+
+
+def _is_mostly_links(element: Element) -> bool:
+    linked = " ".join(link.text for link in element.iter_elements("a"))
+    return 2 * len(linked.split()) >= len(element.text.split())
