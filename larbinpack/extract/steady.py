@@ -58,8 +58,8 @@ def _without_relative_times(content: bytes) -> bytes:
     """The pattern is slow, so it is tried only around the words that give a time away."""
     lower, places = content.lower(), []
     for sign in _SIGNS_OF_A_TIME:
-        at = -1
-        while (at := lower.find(sign, at + 1)) >= 0:
+        at = len(lower)
+        while (at := lower.rfind(sign, 0, at)) >= 0:
             places.append(at)
     parts, done = [], 0
     for at in sorted(places):

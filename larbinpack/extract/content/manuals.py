@@ -4,9 +4,8 @@ from turbohtml import Document, Element
 
 from larbinpack.extract.content.document import flatten
 from larbinpack.extract.content.furniture import is_clutter, remove_furniture
-from larbinpack.extract.content.tidy import HEADINGS, PERMALINK_SIGNS
+from larbinpack.extract.content.tidy import PERMALINK_SIGNS
 
-_PERMALINKS = f":is({', '.join(HEADINGS)}) > a[href*='#']"
 _CONTAINERS = ("div", "section", "aside", "ul", "ol", "form", "footer", "details")
 
 
@@ -16,10 +15,11 @@ def content_of_manual(document: Document) -> Element | None:
     if heading is None or heading.select("a")[-1].text.strip() not in PERMALINK_SIGNS:
         return None
     part = heading.closest("article, main, [role=main]")
-    if part is None or len(part.select(_PERMALINKS)) < len(document.select(_PERMALINKS)):
+    if part is None or 2 * len(part.select("p")) < len(document.select("p")):
         return None
-    if 2 * len(part.select("p")) < len(document.select("p")):
-        return None
+    for tag in ("h1", "h2"):
+        if any(part not in each.ancestors for each in document.select(f"{tag}:has(> a[href^='#'])")):
+            return None
     flatten(part)
     remove_furniture(part)
     for element in list(part.iter_elements(_CONTAINERS)):

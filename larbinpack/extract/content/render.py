@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 import can_ada
 from turbohtml import Document, Element, Markdown
@@ -73,8 +73,9 @@ def to_markdown(root: Element, base: str) -> str:
             image.attrs["src"] = source
         else:
             image.extract()
+    absolute = cache(partial(_absolute, base))
     for link in root.select("a[href]"):
-        target = _absolute(base, link.attr("href") or "")
+        target = absolute(link.attr("href") or "")
         if target and (link.text.strip() or link.select_one("img")):
             link.attrs["href"] = target
         else:

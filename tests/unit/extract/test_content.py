@@ -150,6 +150,23 @@ def test_a_title_in_a_lower_heading_is_kept():
     assert Content(html, URL).text.startswith("Harbour to reopen\n\n")
 
 
+def manual(inside, outside=""):
+    heading = "<h1>Brewing<a class=headerlink href=#brewing>¶</a></h1>"
+    return f"<div class=top>{LINKS}</div><article>{heading}<p>{PROSE}</p>{inside}</article>{outside}"
+
+
+def test_a_manual_loses_its_menus_but_not_a_sidebar_of_text():
+    html = manual(f"<div class=sidebar><p>KEPT, a note</p></div><div class=pagination>{LINKS}</div>")
+    assert Content(html, URL).text == f"Brewing\n\n{PROSE.strip()}\n\nKEPT, a note"
+
+
+@pytest.mark.parametrize(
+    "more", ["<h1>Pouring<a href=#p>¶</a></h1><p>KEPT {0}", "<p>KEPT {0}" + "<p>{0}" * 3]
+)
+def test_a_page_is_no_manual_if_its_content_goes_on_elsewhere(more):
+    assert "KEPT" in Content(manual("", f"<article>{more.format(PROSE)}</article>"), URL).text
+
+
 def test_a_manual_keeps_its_short_sections():
     sections = "".join(
         f"<section id={name}><h2>KEPT {name}<a href=#{name}>¶</a></h2>"
