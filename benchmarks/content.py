@@ -1,9 +1,9 @@
-"""Main content on sites that were held out of training, beside trafilatura, with the cost of each.
+"""Main content on sites that were held out of training, beside two other extractors, with the cost of each.
 
 Usage: python -m benchmarks.content PAGES   (training/README.md describes the folder)
 
 The sites are split into four folds, and each page is read with weights trained on the other three.
-Needs torch and trafilatura, and Debian's python3.11-doc, python-django-doc and postgresql-doc-15.
+Needs torch, trafilatura and pagesift, and Debian's python3.11-doc, python-django-doc and postgresql-doc-15.
 """
 
 import argparse
@@ -20,8 +20,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 import lxml.html
+import pagesift
 import trafilatura
 
+from larbinpack.extract.chunks import plain_text
 from larbinpack.extract.content import Content, selection
 from larbinpack.extract.content.network import Model
 from training.examples import examples_of
@@ -50,6 +52,10 @@ EXTRACTORS: dict[str, tuple[Extractor, Extractor]] = {
     "trafilatura": (
         lambda html: trafilatura.extract(html, include_comments=False) or "",
         lambda html: trafilatura.extract(html, include_comments=False, output_format="markdown") or "",
+    ),
+    "pagesift": (  # it gives only Markdown
+        lambda html: plain_text(pagesift.convert(html, URL).markdown or ""),
+        lambda html: pagesift.convert(html, URL).markdown or "",
     ),
 }
 

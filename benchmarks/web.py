@@ -20,10 +20,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from tests.support import offices
 from tests.support.pdfs import pdf
 
 TLS_DOMAIN = "lab.test"  # a wildcard certificate cannot stand for all of .test
-FILE_TYPES = {".png": "image/png", ".pdf": "application/pdf"}
+FILE_TYPES = {".png": "image/png", ".pdf": "application/pdf", ".md": "text/markdown", **offices.TYPES}
 ROBOTS = b"User-agent: *\nDisallow: /account/\nDisallow: /*&sort=\n"
 
 
@@ -79,7 +80,7 @@ class Site:
         if shape.folder:
             file = Path(shape.folder, unquote(path.partition("?")[0]).lstrip("/"))
             file = file / "index.html" if file.is_dir() else file
-            return file.read_bytes() if file.suffix == ".html" and file.is_file() else None
+            return file.read_bytes() if file.suffix in (".html", *FILE_TYPES) and file.is_file() else None
         if path.endswith(".png"):
             return random.Random(host + path).randbytes(20_000)
         if path.endswith(".pdf"):
@@ -132,9 +133,10 @@ class Samples:
     def body(self, host, path):
         if path == "/robots.txt":
             return gzip.compress(ROBOTS)
-        if mimetypes.guess_type(path.partition("?")[0])[0] not in (None, "text/html"):
+        number = re.match(r"h(\d+)\.", host)  # a page's own links may lead to any other host
+        if not number or mimetypes.guess_type(path.partition("?")[0])[0] not in (None, "text/html"):
             return None
-        start, packer = self._pages[int(re.search(r"\d+", host)[0]) % len(self._pages)]
+        start, packer = self._pages[int(number[1]) % len(self._pages)]
         packer, story = packer.copy(), zlib.crc32(path.encode())
         links = "".join(f'<a href="/story/{story}-{n}">More</a> ' for n in range(self.shape.children))
         return start + packer.compress(f"<p>{host} {story} {links}</p>".encode()) + packer.flush()
@@ -154,7 +156,10 @@ class Http(asyncio.Protocol):
         request, self.received = self.received.decode(), b""
         host = request.lower().partition("\nhost: ")[2].partition("\r")[0]
         path, shape = request.split(" ", 2)[1], self.site.shape
-        body, kind = self.site.body(host, path), FILE_TYPES.get(path[-4:], "text/html; charset=utf-8")
+        body, kind = (
+            self.site.body(host, path),
+            FILE_TYPES.get(path[path.rfind(".") :], "text/html; charset=utf-8"),
+        )
         status, body = ("404 Not Found", b"") if body is None else ("200 OK", body)
         extra = "Content-Encoding: gzip\r\n" if body and (shape.gzip or shape.samples) else ""
         head = f"HTTP/1.1 {status}\r\nContent-Type: {kind}\r\nServer: bench\r\n{extra}"

@@ -18,6 +18,7 @@ PACKAGES = {
     "crawlee": ["crawlee==1.11.0", "selectolax"],
     "kreuzcrawl": ["kreuzcrawl==0.3.0"],
     "crawl4ai": ["crawl4ai==0.9.5"],
+    "pagesift": ["pagesift==0.80.0"],
 }
 # Each race is a web, our arguments, and the peers. All but crawl4ai obey robots.txt.
 RACES = {
@@ -29,7 +30,7 @@ RACES = {
     "Markdown of Python's documentation": (
         {"seeds": 1, "folder": PYTHON_DOCS, "latency": 0},
         {"scope": "site", "fields": "url,markdown", "CONCURRENT_REQUESTS_PER_DOMAIN": 16},
-        ["kreuzcrawl", "crawl4ai"],
+        ["pagesift", "kreuzcrawl", "crawl4ai"],
     ),
 }
 
