@@ -159,16 +159,16 @@ class Outline:
 
 
 def _holders(root: Element) -> set[Node | None]:
-    """Find the containers. Code is one run, whatever its lines are made of."""
+    """Find the containers. Code is one run, whatever its lines are made of, and so is a headline."""
     holders: set[Node | None] = {root}
     for block in root.iter_elements(_BLOCKS):
         parent = block.parent
         while parent is not None and parent not in holders:
             holders.add(parent)
             parent = parent.parent
-    for code in root.iter_elements("pre"):
-        if code in holders:
-            holders.difference_update(code.iter_elements(include_self=True))
+    for block in root.iter_elements(("pre", "h1")):
+        if block in holders and (block.tag == "pre" or len(block.text) < _SHORT_RUN):  # or it was left open
+            holders.difference_update(block.iter_elements(include_self=True))
     return holders
 
 

@@ -22,6 +22,8 @@ _SOURCE_SETS = ("data-srcset", "data-lazy-srcset", "srcset")
 _HARMLESS_SCRIPT = re.compile(r"st|nd|rd|th|er|re|ème|TM|SM|\[.*\]|[^\w+−-]*", re.DOTALL)
 # Stands in for ">", which makes the renderer quadratic in a long line. No parsed page holds it.
 _TAG_END = "\0"
+_CODE = re.compile(r"(```(`*+).*?```\2)", re.DOTALL)
+_LONE_BREAKS = re.compile(r"(?:  |\n[ >]*+)?\n(?:([ >]*+)\\\n)+")
 _BLANK_LINES = re.compile(r"\n(?: *+(?:\* )?\n){2,}")
 
 
@@ -80,7 +82,17 @@ def to_markdown(root: Element, base: str) -> str:
             link.attrs["href"] = target
         else:
             link.tag = "span"
-    return root.to_markdown(_MARKDOWN).replace(_TAG_END, ">")
+    parts = _CODE.split("\n" + root.to_markdown(_MARKDOWN).replace(_TAG_END, ">"))
+    parts[::3] = map(_with_single_blank_lines, parts[::3])
+    del parts[2::3]  # the further backticks of each fence
+    return "".join(parts).lstrip("\n")
+
+
+def _with_single_blank_lines(prose: str) -> str:
+    """The renderer writes a backslash for a <br> on an empty line, and blank lines for an empty block."""
+    if "\\\n" in prose:
+        prose = _LONE_BREAKS.sub(lambda breaks: f"\n{breaks[1].rstrip()}\n", prose)
+    return re.sub(r"\n\n\n+", "\n\n", prose)
 
 
 def base_of(document: Document, url: str) -> str:

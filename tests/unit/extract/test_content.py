@@ -256,3 +256,20 @@ def test_page_without_content(html):
 def test_deep_nesting_loses_no_text(opening, select):
     content = Content(f"{opening}x" * 20_000, URL, select)
     assert content.text.count("x") == content.markdown.count("x") == 20_000
+
+
+@pytest.mark.parametrize(
+    ("html", "markdown"),
+    [
+        ("<p><br>a<br><br><br>b<br>c</p><p><br>d", "a\n\nb  \nc\n\nd"),
+        ("<blockquote>a<br><br>b</blockquote>", "> a\n>\n> b"),
+        ("<pre>a \\\n\\\nb</pre>", "```\na \\\n\\\nb\n```"),
+    ],
+)
+def test_a_break_on_an_empty_line_leaves_no_backslash(html, markdown):
+    assert Content(html, URL, "body").markdown == markdown
+
+
+def test_a_headline_that_holds_blocks_keeps_its_words():
+    html = f"<div>{LINKS}</div><h1>Harbour API<span><pre> 1.0 </pre></span></h1>{ARTICLE}"
+    assert Content(html, URL).markdown.startswith("# Harbour API")
