@@ -1,6 +1,5 @@
 """WARC 1.1 files. One is named ``*.warc.gz.open``, and locked, until it is complete."""
 
-import gzip
 import io
 import json
 import os
@@ -23,13 +22,12 @@ from larbinpack.job.link import Link
 from larbinpack.net.codings import is_gzip_of
 from larbinpack.net.messages import Fetched, Fields, Request
 from larbinpack.outputs.base import Capture, Output, try_lock, writable_folder
+from larbinpack.outputs.warc_heads import request_head, response_head
+from larbinpack.outputs.warc_records import BLOCK, COMPRESSED, STORED, as_lines, write_record
 from larbinpack.stores.tables import WARC_LENGTHS, WARC_ORIGINALS
 
 try:
     from warcio.archiveiterator import WARCIterator
-    from warcio.warcwriter import WARCWriter
-
-    from larbinpack.outputs.warc_heads import request_head, response_head
 except ImportError:
     raise missing_extra("WARC", "warc") from None
 
@@ -37,16 +35,13 @@ UNFINISHED = ".open"
 PROVENANCE = "Larbin-Link"  # an extension field: how the crawl came to the page, as JSON
 ROLE = "Larbin-Role"  # another: why a response that is no page was kept
 LEFT_OUT = "left out"  # the role of a page that only pages=all would write
-COMPRESSION = 4  # warcio's own gzip is fixed at 9, which is several times slower
-STORED = 0  # the level for what is compressed already, or too short to gain
-BLOCK = 1 << 16
+SAME_PAYLOAD = "http://netpreserve.org/warc/1.1/revisit/identical-payload-digest"
 
 
 class Warc(Output):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._folder = writable_folder(job.options.warc_dir or "")
-        self._writer = WARCWriter(None, gzip=False, warc_version="1.1")
         self._file: IO[bytes] | None = None
         self._name, self._serial = uuid4().hex[:8], 0
         self._is_torn = False
@@ -75,9 +70,15 @@ class Warc(Output):
             self._write_response(page)
             return
         url, date, record_id, digest, size, is_gzipped = original
-        fields = _fields(page) | {"WARC-Refers-To": record_id}
+        fields = _fields(page) | {
+            "WARC-Profile": SAME_PAYLOAD,
+            "WARC-Refers-To": record_id,
+            "WARC-Refers-To-Target-URI": url,
+            "WARC-Refers-To-Date": date,
+            "WARC-Payload-Digest": digest,
+        }
         head = response_head(page, size, is_gzipped)  # it is replayed with the original's body
-        self._write(page, self._writer.create_revisit_record(page.url, digest, url, date, head, fields))
+        self._write_request(page, self._append("revisit", fields, head))
 
     async def write_left_out(self, page: Capture) -> None:
         self._write_response(page, LEFT_OUT)
@@ -118,50 +119,44 @@ class Warc(Output):
         size = len(sent) if is_gzipped else page.size
         with io.BytesIO(sent) if is_gzipped else page.open() as body:
             head = response_head(page, size, is_gzipped)
-            record = self._writer.create_warc_record(
-                page.url, "response", body, size, warc_headers_dict=fields, http_headers=head
-            )
-            self._write(page, record, STORED if is_gzipped else COMPRESSION)
+            fields = self._append("response", fields, head, body, STORED if is_gzipped else COMPRESSED)
+        self._write_request(page, fields)
         if not role:
-            named = (record.rec_headers[f"WARC-{name}"] for name in ("Date", "Record-ID", "Payload-Digest"))
+            named = (fields[f"WARC-{name}"] for name in ("Date", "Record-ID", "Payload-Digest"))
             self.job.tables.put(WARC_ORIGINALS, _key_of(page), [page.url, *named, size, is_gzipped])
 
-    def _request_record(self, page: Capture, answer: Any) -> Any:
+    def _write_request(self, page: Capture, answer: dict[str, str]) -> None:
+        """It follows its answer, in the same file."""
         fields = {
-            "WARC-Date": answer.rec_headers["WARC-Date"],
-            "WARC-Concurrent-To": answer.rec_headers["WARC-Record-ID"],
+            "WARC-Target-URI": page.url,
+            "WARC-Date": answer["WARC-Date"],
+            "WARC-Concurrent-To": answer["WARC-Record-ID"],
         }
-        head = request_head(page, self._sent.get(id(page.fetched), {}))
-        return self._writer.create_warc_record(
-            page.url, "request", warc_headers_dict=fields, http_headers=head
-        )
-
-    def _write(self, page: Capture, answer: Any, level: int = COMPRESSION) -> None:
-        file = self._file or self._begin_file()
-        self._append(file, answer, level)
-        self._append(file, self._request_record(page, answer), STORED)
-        self.wrote(Path(file.name))
-        if file.tell() >= self.job.options.warc_size:
+        self._append("request", fields, request_head(page, self._sent.get(id(page.fetched), {})))
+        self.wrote(self._path)
+        if self._file and self._file.tell() >= self.job.options.warc_size:
             self._end_file()
 
-    def _append(self, file: IO[bytes], record: Any, level: int = COMPRESSION) -> None:
+    def _append(self, *record: Any) -> dict[str, str]:
+        file = self._file or self._begin_file()
         self._is_torn = True
-        with gzip.GzipFile("", "wb", level, file, mtime=0) as self._writer.out:
-            self._writer.write_record(record)
+        fields = write_record(file, *record)
         self._is_torn = False
+        return fields
 
     def _begin_file(self) -> IO[bytes]:
         name = f"larbin-{time.strftime('%Y%m%d%H%M%S', time.gmtime())}-{self._name}-{self._serial:05}.warc.gz"
         self._serial += 1
-        self._file = file = (self._folder / (name + UNFINISHED)).open("xb")
+        self._path = self._folder / (name + UNFINISHED)
+        self._file = file = self._path.open("xb")
         try_lock(file)
         info = {
             "software": "larbinpack",
             "format": "WARC File Format 1.1",
             "robots": "obey" if self.job.options.scrapy.obeys_robots else "ignore",
-            "http-header-user-agent": self.job.options.scrapy.user_agent,
+            "http-header-user-agent": self.job.options.scrapy.user_agent or "",
         }
-        self._append(file, self._writer.create_warcinfo_record(name, info))
+        self._append("warcinfo", {"WARC-Filename": name}, as_lines(info).encode())
         file.flush()  # only an empty file is never recovered
         return file
 
@@ -173,12 +168,12 @@ class Warc(Output):
                 if self.job.store.durable:
                     os.fsync(file.fileno())  # a flush under way would look for it by its old name
             if not self._is_torn:  # else the next run mends it
-                _finish(Path(file.name))
+                _finish(self._path)
 
     async def flush(self) -> None:
         if self._file and not self._is_torn:
             self._file.flush()
-            path, length = Path(self._file.name), self._file.tell()
+            path, length = self._path, self._file.tell()
             await super().flush()
             self.job.tables.put(WARC_LENGTHS, path.name, length)
 
@@ -187,7 +182,9 @@ class Warc(Output):
 
 
 def _fields(page: Capture) -> dict[str, str]:
-    fields = {"WARC-Truncated": "disconnect"} if page.fetched.is_partial else {}
+    fields = {"WARC-Target-URI": page.url}
+    if page.fetched.is_partial:
+        fields["WARC-Truncated"] = "disconnect"
     if page.fetched.address:
         fields["WARC-IP-Address"] = page.fetched.address
     if link := page.link:
@@ -198,7 +195,7 @@ def _fields(page: Capture) -> dict[str, str]:
 
 def _key_of(page: Capture) -> str:
     """Copies have the same, however each was sent."""
-    return f"{digest_of_body(replace(page.fetched, file=page.file)):x}"
+    return f"{digest_of_body(replace(page.fetched, file=page.file) if page.file else page.fetched):x}"
 
 
 def _finish(path: Path) -> None:

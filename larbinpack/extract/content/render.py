@@ -82,7 +82,10 @@ def to_markdown(root: Element, base: str) -> str:
             link.attrs["href"] = target
         else:
             link.tag = "span"
-    parts = _CODE.split("\n" + root.to_markdown(_MARKDOWN).replace(_TAG_END, ">"))
+    markdown = root.to_markdown(_MARKDOWN).replace(_TAG_END, ">")
+    if "\\\n" not in markdown and "\n\n\n" not in markdown:
+        return markdown
+    parts = _CODE.split(f"\n{markdown}")
     parts[::3] = map(_with_single_blank_lines, parts[::3])
     del parts[2::3]  # the further backticks of each fence
     return "".join(parts).lstrip("\n")
