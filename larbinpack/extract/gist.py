@@ -53,11 +53,9 @@ def passages_of(body: bytes, encoding: str) -> Passages:
 
 def has_views(url: str, hrefs: list[str]) -> bool:
     """Whether a page links to itself with a query, so that copies of it may come."""
-    if not (paths := {href.partition("?")[0] for href in hrefs if "?" in href}):
-        return False
-    page = url.partition("?")[0]
+    page, lines = url.partition("?")[0], "\n".join(["", *hrefs])
     ways = ("", page, page.partition(":")[2], page[page.find("/", 8) :], page.rpartition("/")[2])
-    return not paths.isdisjoint(ways)
+    return "?" in lines and any(f"\n{way}?" in lines for way in ways)
 
 
 @cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -45,9 +45,9 @@ class Markup(NamedTuple):
 def scan(url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bool, cut: Cut) -> Markup:
     plan, notes = _plans(agents, texts)
     values, base_url, refresh = _scan(plan, url, body, encoding)
-    values |= notes.extract("".join(values["notes"])).to_dict()
+    said = notes.extract("".join(values["notes"])).to_dict() if values["notes"] else defaultdict(list)
     hrefs, anchor_texts = without(values["hrefs"], values["inert_hrefs"]), None
-    alternates = values["alternates"][:MAX_LINKS]
+    alternates = said["alternates"][:MAX_LINKS]
     if texts:
         anchors = _anchors(body, encoding, values["deep_anchor"] is not None, cut)
         anchors += [(href, "") for href in without(hrefs, [href for href, _ in anchors])]
@@ -73,11 +73,11 @@ def scan(url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bo
         anchor_texts,
         alternates,
         values["no_referrer"],
-        values["robots"],
-        values["referrer"],
+        said["robots"],
+        said["referrer"],
         refresh and (refresh.delay, refresh.url),
-        values["canonicals"],
-        values["tdm"],
+        said["canonicals"],
+        said["tdm"],
     )
 
 
