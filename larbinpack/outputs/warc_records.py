@@ -1,4 +1,4 @@
-"""Write one WARC 1.1 record as a gzip member. warcio's writer is slower, and compresses whatever it is given."""
+"""Write one WARC 1.1 record as a gzip member. This is quicker than warcio, which only reads them here."""
 
 import hashlib
 import io
