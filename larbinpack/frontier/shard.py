@@ -33,7 +33,7 @@ class Queue(IntEnum):
     PRIORITY_WAIT = 1
     DISK = 2
     DISK_WAIT = 3
-    FAILED = 4  # for a reason that may pass
+    FAILED = 4  # temporarily
     HELD = 5  # by a rule or a budget, which may be lifted
 
 

@@ -52,7 +52,7 @@ def summary_of(store: Store, totals: Tally, reason: str, *, pages: int, was_fini
             if why
             else "on hosts that were set aside"
             if queued
-            else "after trouble that may pass"
+            else "after temporary failures"
         )
         advice = "Log in again, and renew the cookies or the header. " * (reason == SESSION_ENDED)
         can_go_on = queued or lengths[Queue.FAILED] or not store.durable

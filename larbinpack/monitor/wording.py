@@ -97,7 +97,7 @@ def results(status: Status, summary: Summary, *, is_stored: bool) -> list[tuple[
     rows.append(("Left", breakdown(summary.left)))
     queues = status["queues"]
     if queues.get("failed"):
-        rows.append(("To retry", f"{queues['failed']:,} failed for reasons that may pass"))
+        rows.append(("To retry", f"{queues['failed']:,} temporary failures"))
     if queues.get("held"):
         rows.append(("Held back", f"{queues['held']:,} by a rule or a budget, for a run that allows them"))
     if figures := status["output_stats"]:

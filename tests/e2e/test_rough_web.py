@@ -101,7 +101,7 @@ def test_hosts_that_are_set_aside_end_the_crawl_and_are_taken_up_on_resume(proje
 
     log = project.crawl(out="unstored.jsonl", **values).wait(code=3).log
     assert [failure["reason"] for failure in project.items("failed.jsonl")].count("set_aside") == 41
-    assert "not complete: 42 URLs left after trouble that may pass. With -s JOBDIR" in log
+    assert "not complete: 42 URLs left after temporary failures. With -s JOBDIR" in log
 
     web.hits.clear()
     web.otherwise = lambda hit: page(hit.path)

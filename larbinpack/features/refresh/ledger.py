@@ -19,7 +19,7 @@ from larbinpack.stores.tables import DUE, HABITS, OTHER_CHECKS, PAGE_CHECKS, TRA
 from larbinpack.urls.key import hash128
 
 MOST_HOSTS = 5000
-WITNESSES = 20
+SAMPLE_SIZE = 20
 MOST_PATIENCE = 4  # a URL that keeps failing is checked up to 2**4 times more rarely
 
 
@@ -41,8 +41,8 @@ class Habits:
         return replace(cls(**row), rates=Rates(rates))
 
     def count_in(self, key: str) -> None:
-        if key not in self.sample and (len(self.sample) < WITNESSES or _draw(key) < _draw(self.sample[-1])):
-            self.sample = sorted([*self.sample, key], key=_draw)[:WITNESSES]
+        if key not in self.sample and (len(self.sample) < SAMPLE_SIZE or _draw(key) < _draw(self.sample[-1])):
+            self.sample = sorted([*self.sample, key], key=_draw)[:SAMPLE_SIZE]
 
 
 def _draw(key: str) -> int:
@@ -108,7 +108,7 @@ class Ledger:
             tables.delete(DUE, key)
         self.put(key, row)
 
-    def set_aside(self, key: str) -> None:
+    def leave_out(self, key: str) -> None:
         """For a URL that today's rules or seeds leave out. Its row stays, for when they change."""
         for timeline in (DUE, PAGE_CHECKS, OTHER_CHECKS):
             self._tables.delete(timeline, key)

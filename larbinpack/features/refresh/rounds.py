@@ -170,7 +170,7 @@ class Rounds:
             if not self._job.queue.shard_for((link := link_of(row)).host):
                 continue
             if not self._is_wanted(link):
-                ledger.set_aside(key)
+                ledger.leave_out(key)
                 continue
             habits, has_moved = await ledger.habits(link.host), row["link"] != bare(link)
             row["link"] = bare(link)
