@@ -149,7 +149,7 @@ class Inquiry:
             why = self._budgets() if kept.reason == Reason.OVER_BUDGET else MEANINGS.get(kept.reason, "")
             return [f"held: {kept.reason}: {why}", "the job keeps it, for a run that allows it"]
         if kept:
-            return [f"kept: {kept.reason} may pass, so the next run tries it again, and so does retry"]
+            return [f"kept: {kept.reason} is temporary, so the next run tries it again, and so does retry"]
         link = Link.from_record(record) if (record := link_in(entry.record)) else None
         tried = [f"its last try failed: {link.last_error}"] if link and link.last_error else []
         if host_queue.endswith(LAST_TRY):

@@ -7,7 +7,7 @@ MEANINGS = {
     "priority_wait": "ahead, but their host has many",
     "disk": "ordinary links",
     "disk_wait": "ordinary, and their host has many",
-    "failed": "may pass; kept for another try",
+    "failed": "temporary; kept for another try",
     "held": "kept back by a rule or a budget",
     Reason.NO_DNS: "the host's name gave no address",
     Reason.NO_CONNECTION: "the host could not be reached",
