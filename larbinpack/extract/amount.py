@@ -36,12 +36,13 @@ def amount_in(body: bytes) -> Amount | None:
 def _plan() -> frostwork.Page:
     shown = ":not(script):not(style):not(title):not(option)"
     around = ":is(nav, header, footer, aside, dialog, noscript)"
+    hidden = 'form:is([hidden], [style*="display:none"], [style*="display: none"])'  # for password managers
     password = "input[type=password i]::attr(type)"
     return (
         frostwork.Page()
         .field_all("text", f"{shown}::text")
         .field_all("text_around", f"{around}::text, {around} {shown}::text")
         .field_all("passwords", password)
-        .field_all("passwords_around", f"{around} {password}")
+        .field_all("passwords_around", f"{around} {password}, {hidden} {password}")
         .field_all("links", "a::attr(href)")
     )

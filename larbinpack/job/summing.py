@@ -47,13 +47,7 @@ def summary_of(store: Store, totals: Tally, reason: str, *, pages: int, was_fini
     )
     if left:
         why = MISHAPS.get(reason) if queued else None
-        why = (
-            f"as {why}"
-            if why
-            else "on hosts that were set aside"
-            if queued
-            else "after temporary failures"
-        )
+        why = f"as {why}" if why else "on hosts that were set aside" if queued else "after temporary failures"
         advice = "Log in again, and renew the cookies or the header. " * (reason == SESSION_ENDED)
         can_go_on = queued or lengths[Queue.FAILED] or not store.durable
         advice += go_on if can_go_on else "Their errbacks were called."

@@ -49,3 +49,9 @@ def test_login_urls_and_forms():
     assert is_login_form(b"<nav>" + PROSE + b"</nav>" + FORM)
     for body in (PROSE + FORM, b"<aside>" + FORM + b"</aside>", FORM * 2, b"<p>type=password</p>"):
         assert not is_login_form(body)
+
+
+@pytest.mark.parametrize("hiding", [b"hidden", b'style="display: none;"'])
+def test_a_hidden_form_asks_for_nothing(hiding):
+    form = b"<form %b><input name=user><input type=password></form>" % hiding
+    assert not is_login_form(b"<noscript>" + PROSE + b"</noscript>" + form)
