@@ -54,8 +54,10 @@ def passages_of(body: bytes, encoding: str) -> Passages:
 def has_views(url: str, hrefs: list[str]) -> bool:
     """Whether a page links to itself with a query, so that copies of it may come."""
     page, lines = url.partition("?")[0], "\n".join(["", *hrefs])
-    ways = ("", page, page.partition(":")[2], page[page.find("/", 8) :], page.rpartition("/")[2])
-    return "?" in lines and any(f"\n{way}?" in lines for way in ways)
+    ways = (name := page.rpartition("/")[2]), page[page.find("/", 8) :], page.partition(":")[2], page
+    return "?" in lines and (
+        "\n?" in lines or (f"{name}?" in lines and any(f"\n{way}?" in lines for way in ways))
+    )
 
 
 @cache

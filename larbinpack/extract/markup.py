@@ -149,7 +149,7 @@ def _plans(agents: frozenset[str], texts: bool) -> tuple[frostwork.Page, frostwo
     plan = (
         frostwork.Page()
         .field_all("hrefs", ", ".join(_LINKS))
-        .field_all("inert_hrefs", ", ".join(f"{TEMPLATE} {link}" for link in _LINKS))
+        .field_all("inert_hrefs", f"{TEMPLATE} a::attr(href), {TEMPLATE} iframe::attr(src)")
         .field_all("no_referrer", "a:is([rel~=noreferrer i], [referrerpolicy=no-referrer i])::attr(href)")
         .field_all("titles", "title::text")
         .field_all("inner_titles", "svg title::text")
