@@ -39,9 +39,13 @@ _RELATIVE = re.compile(
 )
 _SIGNS_OF_A_TIME = (b" ago", b"just now", b"vor ", b"il y a ", b"hace ", b"h\xc3\xa1 ")
 _LONGEST_TIME = 60
-_IN_MARKUP = re.compile(
-    rb"<!--[^<>]*+-->|\snonce=[^\s>]++|<(?:input|meta)\s[^<>]{0,200}?(?i:token|csrf|nonce|viewstate)[^<>]*+>"
-    rb"|(?i:nonce|token|requestid|responsetime)\"\s?:\s?\"?[\w+/=.\\-]++"
+# Each begins with a plain character, which the engine can leap to. One pattern for all is four times slower.
+_IN_MARKUP = (
+    re.compile(rb"<(?:!--[^<>]*+-->|(?:input|meta)\s[^<>]{0,200}?(?i:token|csrf|nonce|viewstate)[^<>]*+>)"),
+    re.compile(rb"nonce=(?<=\snonce=)[^\s>]++"),
+    re.compile(
+        rb'"(?=\s?:)(?i:(?<=nonce")|(?<=token")|(?<=requestid")|(?<=responsetime"))\s?:\s?"?[\w+/=.\\-]++'
+    ),
 )
 
 
@@ -71,4 +75,6 @@ def _without_relative_times(content: bytes) -> bytes:
 
 
 def steady_markup(body: bytes) -> bytes:
-    return steady_text(_IN_MARKUP.sub(b"", body))
+    for pattern in _IN_MARKUP:
+        body = pattern.sub(b"", body)
+    return steady_text(body)
