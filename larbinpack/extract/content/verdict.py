@@ -151,17 +151,15 @@ class Verdict:
         marks = {name: _says_reply(name) for name in set(self._outline.names[1:])}
         named = ((entry, marks.get(name)) for entry, name in enumerate(self._outline.names))
         is_inside = self._outline.flags((entry, mark) for entry, mark in named if mark is not None)
-        series = tree.labels[tree.leaves]
-        means = np.bincount(series, self._unlinked_sizes() * is_inside) / np.bincount(series, is_inside).clip(
-            1
-        )
+        series, unlinked = tree.labels[tree.leaves], self._unlinked_sizes()
+        means = np.bincount(series, unlinked * is_inside) / np.bincount(series, is_inside).clip(1)
         self.kept |= is_inside & (means[series] > 2 * _SENTENCE)
 
     def _judge_as_shop(self, tree: Tree, heading: int | None, head: PageHead, is_product: bool) -> None:
         outline, grid = self._outline, shops.grid_of(tree)
         offer = [] if heading is None else shops.offer_after(outline, tree, heading)
         is_review = head.kind == "article" or "review" in head.title.lower()
-        if (is_product or offer or grid is not None) and not is_review:
+        if (is_product or offer or grid is not None) and not (is_review or self._is_manual()):
             self.kept &= ~shops.asides(outline, tree, self.kept, is_product=is_product or bool(offer))
         if is_product:
             self.kept &= ~shops.repeats(outline, tree, self.kept)

@@ -1,6 +1,5 @@
 """Cut many phrases into words at once. A word is a number, made of its length and its first seven bytes."""
 
-import string
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +10,7 @@ Indexes = NDArray[np.intp]
 
 _OTHER, _CAPITAL, _SMALL = range(3)
 _KINDS = bytes(
-    _CAPITAL
-    if chr(byte) in string.ascii_uppercase
-    else _SMALL
-    if byte > 127 or chr(byte).isalpha()
-    else _OTHER
+    _SMALL if byte > 127 or chr(byte).islower() else _CAPITAL if chr(byte).isupper() else _OTHER
     for byte in range(256)
 )
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(8)], np.uint64)

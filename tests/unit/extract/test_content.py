@@ -273,3 +273,9 @@ def test_a_break_on_an_empty_line_leaves_no_backslash(html, markdown):
 def test_a_headline_that_holds_blocks_keeps_its_words():
     html = f"<div>{LINKS}</div><h1>Harbour API<span><pre> 1.0 </pre></span></h1>{ARTICLE}"
     assert Content(html, URL).markdown.startswith("# Harbour API")
+
+
+def test_a_manual_with_dollar_signs_is_no_shop():
+    uses = "".join(f"<p>Write ${n} for argument {n}.</p><pre>SELECT ${n}</pre>" for n in range(1, 8))
+    html = f"<h2>Queries</h2><p>{PROSE * 2}</p><div>{uses}</div><div id=filters><p>KEPT {PROSE}</p></div>"
+    assert "KEPT" in Content(html, URL).text
