@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
@@ -61,6 +62,11 @@ CASES = {
         script="new Worker(URL.createObjectURL(new Blob(['postMessage(`WORD`+3)'])))"
         ".onmessage = e => show(e.data)"
     ),
+    "slow-worker": html(
+        script="const code = 'onmessage = e => setTimeout(postMessage, 700, `WORD` + e.data);postMessage(0)';"
+        "const worker = new Worker(URL.createObjectURL(new Blob([code])));"
+        "worker.onmessage = e => e.data ? show(e.data) : worker.postMessage(6)"
+    ),
     "open-shadow": html("<x-a><template shadowrootmode=open><p>WORD1 <slot></slot></template>WORD2</x-a>"),
     "closed-shadow": html("<x-a><template shadowrootmode=closed><p>WORD1</template>WORD2</x-a>"),
     "srcdoc": html("<iframe srcdoc='<p>WORD1'></iframe>"),
@@ -100,17 +106,28 @@ def words_in(text):
     return set(re.findall(r"WORD\d+", text))
 
 
+def shown_by(session):
+    tree, words = session.send("Page.getFrameTree")["frameTree"], set()
+    for frame in (tree, *tree.get("childFrames", ())):
+        nodes = session.send("Accessibility.getFullAXTree", {"frameId": frame["frame"]["id"]})["nodes"]
+        words |= words_in(" ".join(str(node.get("name", {}).get("value")) for node in nodes))
+    return words
+
+
 def seen_in(tab, url):
     """All that the accessibility trees show, at each place that a person would scroll to."""
     tab.goto(url, wait_until="commit")
     session, words = tab.context.new_cdp_session(tab), set()
-    for _ in range(8 if "recycled" in url else 2):
-        tab.wait_for_timeout(150)
-        tree = session.send("Page.getFrameTree")["frameTree"]
-        for frame in (tree, *tree.get("childFrames", ())):
-            nodes = session.send("Accessibility.getFullAXTree", {"frameId": frame["frame"]["id"]})["nodes"]
-            words |= words_in(" ".join(str(node.get("name", {}).get("value")) for node in nodes))
-        tab.mouse.wheel(0, 600)
+    for _ in range(8 if "recycled" in url else 1):
+        deadline, shown = time.monotonic() + 20, set()
+        # A busy machine shows a page late, so look until it has words and they stay the same.
+        while shown != (shown := shown_by(session)) or not shown:
+            assert time.monotonic() < deadline, f"Chromium shows no words at {url}"
+            tab.wait_for_timeout(150)
+        words |= shown
+        if "recycled" in url:
+            tab.evaluate("scrollBy(0, 600), new Promise(done => requestAnimationFrame(() => done()))")
+    tab.close()
     return words
 
 
@@ -139,5 +156,4 @@ def test_we_get_what_chromium_shows(project, web):
     values = {"scope": "seeds", "render": "always", "fields": "seed,text", "select": "body"}
     project.crawl(seeds=",".join(urls.values()), **values).wait(seconds=180)
     ours = {item["seed"]: words_in(item["text"]) for item in project.items()}
-    assert all(theirs.values())
     assert {name: ours.get(url) for name, url in urls.items()} == theirs

@@ -34,7 +34,7 @@
   // While a request waits for its host's turn, the page is held: none of its own timeouts may expire.
   let isHeld = true;
   const timers = new Map(); // the id that the page knows -> the id now in use
-  const awaited = new Set(); // timers that may yet bring content
+  const awaited = new Set(); // timers and workers that may yet bring content
   let nesting = 0;
 
   window.setTimeout = (callback, delay = 0, ...values) => {
@@ -71,6 +71,28 @@
     return controller.signal;
   };
   Object.defineProperty(XMLHttpRequest.prototype, "timeout", { get: () => 0, set() {} });
+
+  // A worker runs beside the page, which is idle meanwhile. Its answer is due once it is started or asked.
+  window.Worker = class extends Worker {
+    constructor(...values) {
+      super(...values);
+      awaited.add(this);
+      for (const type of ["message", "error"]) {
+        this.addEventListener(type, () => {
+          awaited.delete(this);
+          changed();
+        });
+      }
+    }
+    postMessage(...values) {
+      super.postMessage(...values);
+      awaited.add(this);
+    }
+    terminate() {
+      super.terminate();
+      awaited.delete(this);
+    }
+  };
 
   let quietTicks = 0;
   const changed = () => (quietTicks = -1);
