@@ -5,19 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from functools import cache
-from html import unescape
 from typing import Any
 
 import frostwork
-import orjson
 
+from larbinpack.extract import jsonld
 from larbinpack.extract.dates import iso_date
 from larbinpack.extract.directives import Headers, header
+from larbinpack.extract.jsonld import Node
 from larbinpack.extract.markup import Cut, tidy
 from larbinpack.urls.parse import Base
 
 FIELDS = frozenset({"description", "lang", "canonical", "author", "published", "modified", "jsonld"})
-_MAX_NODES = 1000  # of JSON-LD that are searched for the other fields
 
 # The names of the meta tags that give each field, best first.
 _META_NAMES = {
@@ -43,11 +42,6 @@ _META_NAMES = {
 _OTHER_THINGS = re.compile(
     "Organization|WebSite|Person|Breadcrumb|ImageObject|Comment|Navigation|Review'?]?$"
 )
-_WRAPPING = re.compile(
-    r"\A(?:<!--|(?://|/\*)? ?<!\[CDATA\[ ?(?:\*/)?)|(?:-->|(?://|/\*)? ?\]\]> ?(?:\*/)?|;)\Z"
-)
-
-Node = dict[str, Any]
 
 
 def read(base: Base, headers: Headers, body: bytes, encoding: str, named: str, cut: Cut) -> dict[str, Any]:
@@ -59,13 +53,13 @@ def read(base: Base, headers: Headers, body: bytes, encoding: str, named: str, c
             for name in {name.strip().lower() for name in tag.values() if name}:
                 tags.setdefault(name, []).append(content)
     meta = {field: [tags[name][0] for name in names if name in tags] for field, names in _META_NAMES.items()}
-    blocks = _json_ld(found["jsonld"], cut)
-    nodes = _nodes(blocks)
+    blocks = jsonld.blocks_in(found["jsonld"], cut)
+    nodes = jsonld.nodes_of(blocks)
     own = [node for node in nodes if not _OTHER_THINGS.search(str(node.get("@type")))]
     own.sort(key=lambda node: not re.search("Article|Posting|Recipe", str(node.get("@type"))))
 
     def stated(key: str) -> list[str]:
-        return [_text(node.get(key)) for node in own]
+        return [jsonld.text_of(node.get(key)) for node in own]
 
     canonical = _first([named, *meta["canonical"]])
     lang = _first([*map(tidy, found["lang"]), *meta["lang"], header(headers, b"Content-Language")])
@@ -87,7 +81,7 @@ def _plan() -> frostwork.Page:
     return (
         frostwork.Page()
         .many("meta", "meta[content]", {name: f"::attr({name})" for name in attributes})
-        .field_all("jsonld", 'script[type*="ld+json" i]::text')
+        .field_all("jsonld", f"{jsonld.SCRIPT}::text")
         .field_all("lang", r"html::attr(lang), html::attr(xml\:lang)")
         .field_all(
             "published",
@@ -97,56 +91,19 @@ def _plan() -> frostwork.Page:
     )
 
 
-def _json_ld(scripts: list[str], cut: Cut) -> list[Node]:
-    blocks: list[Node] = []
-    for script in scripts:
-        # Raw line breaks in strings are the commonest fault.
-        if text := _WRAPPING.sub("", re.sub(r"[\x00-\x1f]", " ", script).strip()):
-            try:
-                value = orjson.loads(text)
-                orjson.dumps([[value]])  # refuses what is nested too deeply to be written
-            except (orjson.JSONDecodeError, orjson.JSONEncodeError):
-                cut["jsonld"] += 1
-            else:
-                blocks += _objects(value)
-    return blocks
-
-
-def _nodes(blocks: list[Node]) -> list[Node]:
-    nodes = [node for block in blocks[:_MAX_NODES] for node in (block, *_objects(block.get("@graph")))]
-    del nodes[_MAX_NODES:]
-    return nodes + [entity for node in nodes for entity in _objects(node.get("mainEntity"))[:1]]
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _objects(value: Any) -> list[Node]:
-    return [each for each in _listed(value) if isinstance(each, dict)]
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list) and value:
-        value = value[0]
-    if isinstance(value, dict):
-        value = value.get("@value")
-    if not isinstance(value, str):
-        return ""
-    return tidy(value if re.search(r"&#\d{9}", value) else unescape(value))  # it raises on huge numbers
-
-
 def _authors(own: list[Node], nodes: list[Node]) -> list[str]:
     """The authors of the first node that has any. They may be given by reference."""
-    known = {str(node["@id"]): _text(node["name"]) for node in nodes if "@id" in node and "name" in node}
+    known = {
+        str(node["@id"]): jsonld.text_of(node["name"]) for node in nodes if "@id" in node and "name" in node
+    }
 
     def name_of(author: Any) -> str:
         if isinstance(author, dict):
-            return _text(author.get("name")) or known.get(str(author.get("@id")), "")
-        return _text(author)
+            return jsonld.text_of(author.get("name")) or known.get(str(author.get("@id")), "")
+        return jsonld.text_of(author)
 
     authors: Any = next((node["author"] for node in own if node.get("author")), [])
-    return [_names(map(name_of, _listed(authors)[:_MAX_NODES]))]
+    return [_names(map(name_of, jsonld.listed(authors)[: jsonld.MAX_NODES]))]
 
 
 def _names(names: Iterable[str]) -> str:

@@ -101,7 +101,7 @@ class Content:
         else:
             from larbinpack.extract.content.selection import main_content  # NumPy takes long to import
 
-            root = main_content(self._document)
+            root = main_content(self._document, is_whole=not excluded)
         tidy(root)
         return root
 

@@ -60,10 +60,9 @@ def head_of(document: Document) -> PageHead:
     )
 
 
-def types_of(document: Document) -> set[str]:
+def types_of(document: Document, json_ld: list[str]) -> set[str]:
     """What a page says that it is, in JSON-LD or in microdata."""
-    said = [script.text for script in document.select("script[type*='ld+json' i]")]
-    said += [item.attr("itemtype") or "" for item in document.select("[itemtype]")]
+    said = json_ld + [item.attr("itemtype") or "" for item in document.select("[itemtype]")]
     return set(_TYPE.findall(" ".join(said)))
 
 

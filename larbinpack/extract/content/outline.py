@@ -64,6 +64,9 @@ class Outline:
             flags[entry : self.ends[entry]] = mark
         return flags[self.run_entries]
 
+    def runs_named(self, *beginnings: str) -> Flags:
+        return np.array([name.startswith(beginnings) for name in self.run_names])
+
     def opened_by(self, entry: int) -> int:
         """The outermost entry that begins with this one."""
         while entry and self.parents[entry] == entry - 1:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from turbohtml import Document, Element
 
+from larbinpack.extract import jsonld
+from larbinpack.extract.content import shops
 from larbinpack.extract.content.document import flatten, head_of, types_of
 from larbinpack.extract.content.features import Floats, tree_of
 from larbinpack.extract.content.furniture import remove_furniture
@@ -22,8 +24,10 @@ def readable_body(document: Document) -> Element:
     return body
 
 
-def main_content(document: Document) -> Element:
-    head, types, body = head_of(document), types_of(document), readable_body(document)
+def main_content(document: Document, *, is_whole: bool) -> Element:
+    """Unless the page `is_whole`, what it lacks may have been taken out on purpose."""
+    json_ld = [script.text for script in document.select(jsonld.SCRIPT)]
+    head, types, body = head_of(document), types_of(document, json_ld), readable_body(document)
     outline = Outline(body)
     if not 0 < len(outline.runs) <= _MOST_RUNS:
         return body
@@ -33,6 +37,10 @@ def main_content(document: Document) -> Element:
         heading = list(outline.runs.values())[verdict.headline][0]
         heading.wrap(Element("div", {HEADLINE: ""}))
     _prune(outline, verdict.kept, tree.sizes)
+    if verdict.is_shop:
+        shops.say_once(body)
+    if is_whole and "Product" in types:
+        shops.add_description(body, json_ld)
     return body
 
 

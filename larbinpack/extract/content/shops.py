@@ -6,7 +6,10 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
+import turbohtml
+from turbohtml import Element, Text
 
+from larbinpack.extract import jsonld
 from larbinpack.extract.content.features import Tree
 from larbinpack.extract.content.outline import HEADINGS, LINK_SHARE, Flags, Outline
 
@@ -17,15 +20,22 @@ _SHARE_OF_A_FOUND_GRID = 0.1
 _LEAST_NAME = 15
 _LEAST_REPEAT = 20
 _LONGEST_LABEL = 40
-_LEAST_CONTENT = 300
+_LEAST_PARAGRAPH = 80
+_LEAST_CONTENT = 150
 
 _STOCK = re.compile(
     r"(?i)\b(in|out of|low) stock|sold out|(un)?available|auf lager|lieferbar|ausverkauft|agotado"
 )
 _ASIDE_NAME = re.compile(
-    r"review|testimonial|related|recommend|similar|upsell|disclaim|footnote|legal"
-    r"|filter|facet|refinement|sr-only|screen-?reader|popup|tooltip"
+    r"review|testimonial|related|recommend|similar|upsell|disclaim|footnote|legal|sosumi"
+    r"|filter|facet|refinement|compar|swatch|variants|sr-only|screen-?reader|popup|tooltip"
 )
+# Elsewhere such words may be all that tells "Included" from "Not included".
+_SPOKEN_LABELS = (
+    ":is(.sr-only, [class*=visually i], [class*=screen-reader], [class*=screenreader i], .blind)"
+    ":is([aria-hidden=true], :is([class*=price i], [class*=rating i], [class*=star], a, button, label) *)"
+)
+_WORD = re.compile(r"\w+")
 _ASIDE_HEADING = re.compile(
     r"(?i)(similar|related|recommended|recently viewed|more from|complete the|frequently bought)\b"
     r"|.*\b(also (like|love|bought|viewed)|reviews)\b"
@@ -60,12 +70,16 @@ def grid_of(tree: Tree) -> Flags | None:
     return inside
 
 
+def price_tags(tree: Tree) -> Flags:
+    return tree.is_price & (tree.sizes < _LONGEST_LABEL)
+
+
 def goods_in(grid: Flags, outline: Outline, tree: Tree, kept: Flags) -> Flags:
     """The prices of a grid's cards, and their names too if the network has passed over the grid."""
     sizes = tree.sizes
     if sizes[grid & kept].sum() > _SHARE_OF_A_FOUND_GRID * sizes[grid].sum():
-        return grid & tree.is_price & (sizes < _LONGEST_LABEL)
-    is_heading = np.array([name.startswith(HEADINGS) for name in outline.run_names])
+        return grid & price_tags(tree)
+    is_heading = outline.runs_named(*HEADINGS)
     is_link = (np.array(outline.link_shares) > LINK_SHARE) & (sizes > _LEAST_NAME)
     goods: Flags = grid & (tree.is_price | is_heading | is_link)
     return goods
@@ -73,24 +87,64 @@ def goods_in(grid: Flags, outline: Outline, tree: Tree, kept: Flags) -> Flags:
 
 def asides(outline: Outline, tree: Tree, kept: Flags, *, is_product: bool) -> Flags:
     """Reviews, filters, small print and other products. Nothing that holds the page's h1 is among them."""
-    is_h1 = np.array([name.startswith("h1 ") for name in outline.run_names])
+    is_h1 = outline.runs_named("h1 ")
     headlines, held = outline.totals(is_h1).tolist(), outline.totals(tree.sizes * kept).tolist()
     entries = [entry for entry, name in enumerate(outline.names) if held[entry] and _is_aside(name)]
+    if not is_product:  # it sorts, filters or fills the cart
+        entries += [entry for entry, name in enumerate(outline.names) if name.startswith("form ")]
     for run, name, text in zip(outline.runs, outline.run_names, outline.texts, strict=True):
         if is_product and name.startswith(HEADINGS) and _ASIDE_HEADING.match(text[:_LONGEST_LABEL]):
             entries.append(outline.opened_by(run))
     found = outline.flags((entry, True) for entry in entries if entry and not headlines[entry])
-    return found if tree.sizes[kept & ~found].sum() > _LEAST_CONTENT else np.zeros_like(kept)
+    return _unless_all(found, tree, kept)
 
 
-def repeats(outline: Outline, tree: Tree, kept: Flags) -> Flags:
-    """Shops hold each text once for every size of screen."""
-    found, seen = np.zeros_like(kept), set()
-    for n in (kept & ~tree.is_price).nonzero()[0].tolist():
-        text = outline.texts[n]
-        found[n] = len(text) >= _LEAST_REPEAT and text in seen
+def other_products(outline: Outline, tree: Tree, kept: Flags) -> Flags:
+    """On a product's page, a line that is only a link leads to something else."""
+    is_h1 = outline.runs_named("h1 ")
+    return _unless_all((np.array(outline.link_shares) > LINK_SHARE) & ~is_h1, tree, kept)
+
+
+def repeats(outline: Outline, tree: Tree, kept: Flags, *, is_product: bool) -> Flags:
+    """Shops hold a text once for each size of screen, and its opening once more before "Read more"."""
+    texts, least = outline.texts, _LEAST_REPEAT if is_product else _LEAST_PARAGRAPH
+    runs = (kept & ~tree.is_price & ~outline.runs_named("td ", "th ") & (tree.sizes >= least)).nonzero()[0]
+    found, seen, by_opening = np.zeros_like(kept), set(), dict[str, str]()
+    for n in sorted(runs.tolist(), key=lambda n: -len(texts[n])):
+        text = texts[n].rstrip(".…")
+        found[n] = text in seen or by_opening.get(text[:_LONGEST_LABEL], "").startswith(text)
         seen.add(text)
+        by_opening.setdefault(text[:_LONGEST_LABEL], text)
     return found
+
+
+def say_once(root: Element) -> None:
+    """A shop says its prices and stars a second time, for screen readers."""
+    for shown in root.select("span[aria-hidden=true]"):
+        neighbours = filter(None, (shown.previous_sibling, shown.next_sibling))
+        if (words := _WORD.findall(shown.text)) and any(
+            _WORD.findall(each.text) == words for each in neighbours
+        ):
+            shown.extract()
+    root.remove(_SPOKEN_LABELS)
+
+
+def add_description(root: Element, json_ld: list[str]) -> None:
+    """Many shops leave a product's description for a script to show, and state it in JSON-LD."""
+    nodes = jsonld.nodes_of(jsonld.blocks_in(json_ld, Counter()))
+    stated = {
+        jsonld.text_of(node.get("description")) for node in nodes if "Product" in str(node.get("@type"))
+    }
+    if len(stated := stated - {""}) != 1:
+        return
+    description = " ".join(turbohtml.parse(stated.pop()).stripped_strings)
+    words, shown = set(_WORD.findall(description)), _WORD.findall(" ".join(root.stripped_strings))
+    if len(description) >= _LEAST_PARAGRAPH and 2 * len(words.intersection(shown)) < len(words):
+        root.append(Element("p", children=[Text(description)]))
+
+
+def _unless_all(found: Flags, tree: Tree, kept: Flags) -> Flags:
+    return found if tree.sizes[kept & ~found].sum() > _LEAST_CONTENT else np.zeros_like(kept)
 
 
 @lru_cache(maxsize=1024)

@@ -41,9 +41,10 @@ class Verdict:
     def __init__(self, outline: Outline, tree: Tree, scores: Floats, head: PageHead, types: set[str]) -> None:
         title = head.title
         self._outline, self._sizes, self._names = outline, tree.sizes, outline.run_names
-        self._is_code = np.array([name.startswith("pre ") for name in self._names])
+        self._is_code = outline.runs_named("pre ")
         self.kept = scores > np.where(self._is_code, _LEAST_CODE_SCORE, _LEAST_SCORE)
         self.headline: int | None = None
+        self.is_shop = False
 
         heading = self._top_heading(title)
         if heading is not None and not self.kept[heading]:
@@ -159,14 +160,23 @@ class Verdict:
         outline, grid = self._outline, shops.grid_of(tree)
         offer = [] if heading is None else shops.offer_after(outline, tree, heading)
         is_review = head.kind == "article" or "review" in head.title.lower()
-        if (is_product or offer or grid is not None) and not (is_review or self._is_manual()):
-            self.kept &= ~shops.asides(outline, tree, self.kept, is_product=is_product or bool(offer))
-        if is_product:
-            self.kept &= ~shops.repeats(outline, tree, self.kept)
+        sells = is_product or bool(offer) or grid is not None
+        self.is_shop = (sells or tree.is_price.sum() > 1) and not (is_review or self._is_manual())
+        if self.is_shop:
+            asides = shops.asides(outline, tree, self.kept, is_product=is_product or bool(offer))
+            if not sells:  # it may be a price list, whose comparison and terms are its content
+                asides &= ~outline.runs_named("td ", "th ", "p ")
+            self.kept &= ~asides
+        if is_product or self.is_shop:
+            self.kept &= ~shops.repeats(outline, tree, self.kept, is_product=is_product)
+        if self.is_shop and (is_product or offer) and head.kind.endswith(("product", "item")):
+            self.kept &= ~shops.other_products(outline, tree, self.kept)
         if offer:
             self.kept[offer], self.headline = True, None
         if grid is not None and not (is_product and offer):
             self.kept |= shops.goods_in(grid, outline, tree, self.kept) & self._uncluttered(self._main)
+        elif self.is_shop and not sells:
+            self.kept |= shops.price_tags(tree) & ~asides & self._uncluttered(self._story())
 
     def _complete_series(self, tree: Tree) -> None:
         """Of many runs that are alike in name, place and being a link, nearly all kept means all kept."""

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from larbinpack.extract.content import Content, check_selector
@@ -134,6 +136,49 @@ def test_a_product_keeps_its_offer_and_loses_what_stands_beside_it(aside):
 @pytest.mark.parametrize("head", [{"title": "Kettle review"}, {"kind": "article"}])
 def test_a_review_of_a_product_keeps_the_review(head):
     assert Content(shop_page(f"<div class=review>{OPINION}</div>", **head), URL).text.count("OPINION")
+
+
+def test_a_shop_says_each_thing_once():
+    price = "<span class=sr-only>Regular price</span><span>$30.00</span><span aria-hidden=true>$30 00</span>"
+    story = "It is made of steel, holds two litres, and switches itself off as soon as the water has boiled"
+    cut, whole = (
+        f"<p>{story}…",
+        f"<p>{story}, or if it is empty. It was <b class=price>{price}</b>, and so on.",
+    )
+    more = f"<div class=description>{cut}{whole} <span class=sr-only>Not included:</span> a filter.</div>"
+    text = Content(shop_page(more), URL).text
+    assert text.count("made of steel") == 1 and "if it is empty" in text and "It was $30.00, and" in text
+    assert "Not included: a filter" in text
+
+
+def stating(*descriptions):
+    products = [{"@type": "Product", "description": description} for description in descriptions]
+    return f"<script type=application/ld+json>{json.dumps(products)}</script>"
+
+
+STATED = "<b>STATED</b> spout pours without dripping; its lid locks firmly; descale monthly using vinegar."
+
+
+@pytest.mark.parametrize(
+    ("more", "exclude", "count"),
+    [
+        (stating(STATED), None, 1),
+        (stating(STATED) + f"<div class=description><p>{STATED}</div>", None, 1),
+        (stating(STATED) + f"<div class=own><p>{STATED}</div>", ".own", 0),
+        (stating(STATED, f"Another {STATED}"), None, 0),
+    ],
+)
+def test_a_description_that_only_a_script_would_show(more, exclude, count):
+    markdown = Content(shop_page(more), URL, exclude=exclude).markdown
+    assert (
+        markdown.count("STATED spout") + markdown.count("STATED** spout") == count and "<b>" not in markdown
+    )
+
+
+def test_a_price_list_keeps_its_comparison():
+    rows = "".join(f"<tr><td>Plan {n}<td>${n}0<td>Backups are KEPT for {n} weeks" for n in range(1, 4))
+    html = f"<main><h1>Plans</h1><p>{PROSE}</p><div class=comparison><table>{rows}</table></div><p>{PROSE}"
+    assert Content(html, URL).text.count("KEPT") == 3
 
 
 def test_a_page_without_a_template_keeps_its_short_blocks():
