@@ -8,7 +8,7 @@ table.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import filterfalse
 from typing import Any
@@ -117,7 +117,10 @@ class Follower:
     def _anchors(self, document: Document, recent: set[str]) -> dict[str, str]:
         """Each href that is not recent, with its text. A URL is queued once, so the best come first."""
         if not document.texts:
-            return dict.fromkeys(filterfalse(recent.__contains__, document.hrefs), "")
+            hrefs: Iterable[str] = filterfalse(recent.__contains__, document.hrefs)
+            if not self._follows_routes:  # a manual links to dozens of places in each page
+                hrefs = [href[: href.find("#") + 1] or href for href in hrefs]
+            return dict.fromkeys(hrefs, "")
         pairs = [pair for pair in zip(document.hrefs, document.texts, strict=True) if pair[0] not in recent]
         if prefer := self._prefer:
             pairs.sort(key=lambda pair: not prefer.search(pair[1]))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import frostwork
 
-from larbinpack.extract.markup import without
+from larbinpack.extract.markup import tags_in, without
 
 _MAX_TAGS = 4000
 _MAX_BYTES = 2 << 20
@@ -20,7 +20,7 @@ class Amount(NamedTuple):
 
 def amount_in(body: bytes) -> Amount | None:
     """None for a page of much markup."""
-    if len(body) > _MAX_BYTES or body.count(b"<") > _MAX_TAGS:
+    if len(body) > _MAX_BYTES or tags_in(body) > _MAX_TAGS:
         return None
     found = _plan().extract(body, "utf-8").to_dict()
     text, around = (len("".join("".join(found[name]).split())) for name in ("text", "text_around"))

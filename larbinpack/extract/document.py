@@ -172,8 +172,7 @@ def is_quick(headers: Headers, body: bytes, wanted: Wanted) -> bool:
     most = min(_QUICK_TAGS, _QUICK_TAGS_TIMES_BYTES / (size + 1))
     if is_detailed or wanted.as_target or wanted.notices:
         most /= _MOST_PASSES
-    # This leaps from tag to tag, where count() would look at each byte.
-    return size <= most * _SHORTEST_TAG or b"<" not in body.replace(b"<", b" ", int(most))
+    return size <= most * _SHORTEST_TAG or markup.tags_in(body) <= most
 
 
 def text_of(body: bytes, encoding: str) -> str:

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import frostwork
+import stringzilla
 
 from larbinpack.urls.parse import normalize, split
 
@@ -97,6 +98,11 @@ def embedded(body: bytes, encoding: str) -> list[str]:
     """The files that a page shows within itself."""
     found: list[str] = _EMBEDDED.extract(body, encoding).to_dict()["sources"]
     return found[:MAX_LINKS]
+
+
+def tags_in(body: bytes) -> int:
+    """At most. This counts several times faster than ``bytes.count``."""
+    return int(stringzilla.count(body, b"<"))
 
 
 def tidy(text: str) -> str:

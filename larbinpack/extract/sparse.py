@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import frostwork
 
-from larbinpack.extract.markup import tidy, without
+from larbinpack.extract.markup import tags_in, tidy, without
 
 MAX_LINKS = 15
 _MAX_TAGS = 2000
@@ -59,7 +59,7 @@ class SparsePage(NamedTuple):
 
 def look_at(body: bytes, encoding: str) -> SparsePage | None:
     """None for a page of much markup. That also makes this safe to call on the event loop."""
-    if len(body) > _MAX_BYTES or body.count(b"<") > _MAX_TAGS:
+    if len(body) > _MAX_BYTES or tags_in(body) > _MAX_TAGS:
         return None
     found = _plan().extract(body, encoding).to_dict()
     links = without(found["links"], found["fallback_links"])

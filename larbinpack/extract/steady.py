@@ -6,6 +6,8 @@ id of a video or a product looks like one too.
 
 import re
 
+from stringzilla import contains, rfind, translate  # several times faster than the methods of bytes
+
 _TIME = rb"1[5-9]\d{8}(?:\d{3})?(?![\w.-])"
 _SIGNED = (
     rb"(?:x-(?:amz|goog)-[\w-]+|_nc_\w+|\w*(?:signature|token|nonce|expires?|csrf)|policy|key-pair-id"
@@ -39,6 +41,7 @@ _RELATIVE = re.compile(
 )
 _SIGNS_OF_A_TIME = (b" ago", b"just now", b"vor ", b"il y a ", b"hace ", b"h\xc3\xa1 ")
 _LONGEST_TIME = 60
+_LOWER_CASE = bytes(range(256)).lower()
 # Each begins with a plain character, which the engine can leap to. One pattern for all is four times slower.
 _IN_MARKUP = (
     re.compile(rb"<(?:!--[^<>]*+-->|(?:input|meta)\s[^<>]{0,200}?(?i:token|csrf|nonce|viewstate)[^<>]*+>)"),
@@ -50,9 +53,9 @@ _IN_MARKUP = (
 
 
 def steady_text(content: bytes) -> bytes:
-    if b"![" in content:
+    if contains(content, b"!["):
         content = _IMAGE.sub(rb"\1\2", content)
-    if b"email-protection#" in content:
+    if contains(content, b"email-protection#"):
         content = _MASKED_EMAIL.sub(rb"\1", content)
     content = _without_relative_times(content)
     return _KEY.sub(rb"\1\2\3", content) if b"?" in content else content
@@ -60,10 +63,10 @@ def steady_text(content: bytes) -> bytes:
 
 def _without_relative_times(content: bytes) -> bytes:
     """The pattern is slow, so it is tried only around the words that give a time away."""
-    lower, places = content.lower(), []
+    lower, places = translate(content, _LOWER_CASE), []
     for sign in _SIGNS_OF_A_TIME:
         at = len(lower)
-        while (at := lower.rfind(sign, 0, at)) >= 0:
+        while (at := rfind(lower, sign, 0, at)) >= 0:
             places.append(at)
     parts, done = [], 0
     for at in sorted(places):

@@ -13,6 +13,7 @@ from typing import Any
 
 import brotli
 import deflate
+import stringzilla
 
 from larbinpack.errors import FetchError, Reason
 
@@ -72,7 +73,7 @@ def _at_once(body: bytes) -> bytes | None:
     except (deflate.DeflateError, ValueError):
         return None
     # A member ends with its size, so this one is all of the body if that stands nowhere earlier.
-    is_all = whole and len(whole) == size_at_once(body) and body.rfind(body[-4:], 0, -1) < 0
+    is_all = whole and len(whole) == size_at_once(body) and stringzilla.find(body, body[-4:]) == len(body) - 4
     return bytes(whole) if whole and is_all else None
 
 

@@ -55,8 +55,9 @@ class Content:
 
     @cached_property
     def markdown(self) -> str:
+        """It is made from the tree itself, so ask for `text` first."""
         base = base_of(self._document, self._url)
-        return to_markdown(copy.copy(self._root), base)
+        return to_markdown(self._root, base)
 
     @property
     def anchors(self) -> dict[str, list[str]]:

@@ -13,15 +13,16 @@ TICK = "x-tick"
 HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 PERMALINK_SIGNS = ("¶", "#", "\u200b", "\uf0c1")
 _SIGNS_OF_ANCHORS = {*PERMALINK_SIGNS, "§", "🔗", "↩", "↩︎"}
+# Selectors name their tags where they can, since testing each element's classes is slow.
 _FOR_EDITORS = (
-    ".mw-editsection, .editsection, .secedit, .printfooter, .mw-jump-link, .line-numbers-wrapper, "
-    "[class*=language-] > span.lang"
+    "span[class*=editsection], [class*=language-] > span.lang, a.mw-jump-link, "
+    "div:is(.secedit, .printfooter, .line-numbers-wrapper)"
 )
 _STRUCK = ":is([style*=line-through], .line-through, .strikethrough, .strike)"
 _STRUCK += ":not(s, del, strike, :is(s, del) *, :has(s, del))"
 _ARE_APART = re.compile(r"(?:.*[^\s\0][^\W_]|.*[.!?:)%])\0[A-Z\d$€£¥₹].+|.*[a-z\d]{2}\0[a-z]{3}", re.DOTALL)
 _UNKNOWN_BLOCKS = ("center", "form", "fieldset", "legend", "hgroup", "menu", "search", "dialog", "noscript")
-_BOXES = "[class*=admonition], [class*=markdown-alert], [class*=callout], details[class]"
+_BOXES = ":is(div, aside):is([class*=admonition], [class*=markdown-alert], [class*=callout]), details[class]"
 _BOX_KINDS = (
     "note",
     "tip",
@@ -99,7 +100,7 @@ def _quote_boxes(root: Element) -> None:
     for box in root.select(_BOXES):
         names = (box.attr("class") or "").lower().replace("-", " ").split()
         kind = next((kind for kind in _BOX_KINDS if kind in names), None)
-        if kind is None or box.tag not in ("div", "aside", "details"):
+        if kind is None:
             continue
         box.tag = "blockquote"
         if kind not in next(box.stripped_strings, "").lower():

@@ -181,6 +181,14 @@ def test_a_price_list_keeps_its_comparison():
     assert Content(html, URL).text.count("KEPT") == 3
 
 
+def test_an_index_keeps_every_entry():
+    entries = "".join(f"<li><a href=page{n}.html#term>KEPT {n}</a>" for n in range(150))
+    main = f"<main><h1>Index</h1><p>{PROSE * 9}<ul>{entries}</ul></main>"
+    html = f"<div class=sidebar><p>CLUTTER {PROSE * 9}</div>{main}"
+    text = Content(html, URL).text
+    assert (text.count("KEPT"), text.count("CLUTTER")) == (150, 0)
+
+
 def test_a_page_without_a_template_keeps_its_short_blocks():
     blocks = "<details><summary>KEPT</summary><p>KEPT</p></details><p><a href=/x>KEPT</a></p><blockquote>KEPT"
     assert Content(f"<nav>{LINKS}</nav><main><h1>Harbour</h1>{ARTICLE}{blocks}", URL).text.count("KEPT") == 4
