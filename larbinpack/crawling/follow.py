@@ -119,7 +119,7 @@ class Follower:
         if not document.texts:
             hrefs: Iterable[str] = filterfalse(recent.__contains__, document.hrefs)
             if not self._follows_routes:  # a manual links to dozens of places in each page
-                hrefs = [href[: href.find("#") + 1] or href for href in hrefs]
+                hrefs = [href[: href.index("#") + 1] if "#" in href else href for href in hrefs]
             return dict.fromkeys(hrefs, "")
         pairs = [pair for pair in zip(document.hrefs, document.texts, strict=True) if pair[0] not in recent]
         if prefer := self._prefer:

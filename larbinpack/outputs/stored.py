@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,8 +17,10 @@ from scrapy.http import Headers, HtmlResponse, Response, TextResponse
 from scrapy.responsetypes import responsetypes
 from scrapy.utils.python import binary_is_text
 
-from larbinpack.errors import JobError
+from larbinpack.errors import JobError, missing_extra
 from larbinpack.outputs.numbered import ASSET_SUFFIX, INDEX, listed_files, numbered_folders
+from larbinpack.outputs.warc import PROVENANCE, ROLE, UNFINISHED
+from larbinpack.outputs.warc_records import BLOCK
 from larbinpack.urls.parse import without_credentials
 
 WARC_NAME = re.compile(r"\.warc(\.gz)?(\.open)?$")
@@ -79,11 +82,12 @@ def _guess_type(name: str, body: bytes) -> str:
 
 
 def _warc_file(path: Path) -> Source:
-    from larbinpack.outputs.warc import PROVENANCE, UNFINISHED, whole_responses
+    if not find_spec("warcio"):
+        raise missing_extra("Reading WARC files", "warc")
 
     def read(wanted: Callable[[str], bool]) -> Iterator[Stored]:
         try:
-            for url, record, body in whole_responses(path, wanted):
+            for url, record, body in _whole_responses(path, wanted):
                 fields, headers = record.rec_headers, Headers()
                 for name, value in record.http_headers.headers:
                     if name.lower() not in ("content-encoding", "transfer-encoding"):  # both are undone
@@ -96,6 +100,24 @@ def _warc_file(path: Path) -> Source:
                 raise JobError(f"cannot read all of {path}: {' '.join(str(error).split())[:200]}") from None
 
     return read
+
+
+def _whole_responses(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any, bytes]]:
+    """The URL, record and decoded body of each wanted page with a status of success."""
+    from warcio.archiveiterator import WARCIterator
+
+    with path.open("rb") as file:
+        for record in WARCIterator(file):
+            head, url = record.http_headers, record.rec_headers["WARC-Target-URI"]
+            is_page = record.rec_type == "response" and head and head.get_statuscode().startswith("2")
+            is_wanted = is_page and not record.rec_headers[ROLE] and wanted(url)
+            body = record.content_stream().read() if is_wanted else None
+            while record.raw_stream.read(BLOCK):
+                pass
+            if record.raw_stream.limit:  # warcio itself takes a short record for a whole one
+                raise EOFError("its last record is cut short")
+            if body is not None:
+                yield url, record, body
 
 
 def _checked_mongo(url: str, collection: str) -> Source:

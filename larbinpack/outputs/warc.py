@@ -5,7 +5,6 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,6 @@ from uuid import uuid4
 
 from larbinpack.crawling.digests import digest_of_body
 from larbinpack.crawling.redirects import REDIRECTS
-from larbinpack.errors import missing_extra
 from larbinpack.job.in_flight import Target, when_acknowledged
 from larbinpack.job.job import Job
 from larbinpack.job.link import Link
@@ -25,11 +23,6 @@ from larbinpack.outputs.base import Capture, Output, try_lock, writable_folder
 from larbinpack.outputs.warc_heads import request_head, response_head
 from larbinpack.outputs.warc_records import BLOCK, COMPRESSED, STORED, as_lines, write_record
 from larbinpack.stores.tables import WARC_LENGTHS, WARC_ORIGINALS
-
-try:
-    from warcio.archiveiterator import WARCIterator
-except ImportError:
-    raise missing_extra("WARC", "warc") from None
 
 UNFINISHED = ".open"
 PROVENANCE = "Larbin-Link"  # an extension field: how the crawl came to the page, as JSON
@@ -228,19 +221,3 @@ def _end_of_records(file: IO[bytes], end: int) -> int:
                 break
             end = file.tell() - len(member.unused_data)
     return end
-
-
-def whole_responses(path: Path, wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any, bytes]]:
-    """The URL, record and decoded body of each wanted page with a status of success."""
-    with path.open("rb") as file:
-        for record in WARCIterator(file):
-            head, url = record.http_headers, record.rec_headers["WARC-Target-URI"]
-            is_page = record.rec_type == "response" and head and head.get_statuscode().startswith("2")
-            is_wanted = is_page and not record.rec_headers[ROLE] and wanted(url)
-            body = record.content_stream().read() if is_wanted else None
-            while record.raw_stream.read(BLOCK):
-                pass
-            if record.raw_stream.limit:  # warcio itself takes a short record for a whole one
-                raise EOFError("its last record is cut short")
-            if body is not None:
-                yield url, record, body

@@ -8,10 +8,10 @@ from itertools import islice
 from turbohtml import Element
 
 _DECLARED = (
-    "nav, dialog, noscript, [role=navigation], [role$=dialog], [role=contentinfo], "
-    "[role=search], [role^=menu], "
+    "nav, dialog, noscript, "
+    "[role]:is([role=navigation], [role$=dialog], [role=contentinfo], [role=search], [role^=menu]), "
     ":is(header, footer, aside):not(:is(main, article, section, blockquote, figure, [role=main]) *), "
-    "div:is([class=navheader], [class=navfooter], [id=footer])"
+    "div:is([class^=nav]:is([class=navheader], [class=navfooter]), [id=footer])"
 )
 _CONTENT = "main, article, h1, pre, [role=main]"
 _PERHAPS_BANNERS = (
@@ -36,13 +36,18 @@ _MOST_ACCEPT_BUTTONS = 8
 
 
 def remove_furniture(root: Element) -> None:
-    root.remove("textarea")
     _remove_cookie_banners(root)
+    remove_navigation(root)
+
+
+def remove_navigation(root: Element) -> None:
+    root.remove("textarea")
+    declared = [element for element in root.select(_DECLARED) if not _may_be_content(element)]
+    if not declared:
+        return
     length, size = len(root.text), 0
     removed = []
-    for element in root.select(_DECLARED):
-        if _may_be_content(element):
-            continue
+    for element in declared:
         # What holds most of the page is a wrapper, whatever it says: an unclosed <nav>, say.
         if 8 * len(element.text) > length:
             size = size or _size(root)

@@ -3,7 +3,7 @@
 from turbohtml import Document, Element
 
 from larbinpack.extract.content.document import flatten
-from larbinpack.extract.content.furniture import is_clutter, remove_furniture
+from larbinpack.extract.content.furniture import is_clutter, remove_navigation
 from larbinpack.extract.content.tidy import PERMALINK_SIGNS
 
 _CONTAINERS = ("div", "section", "aside", "ul", "ol", "form", "footer", "details")
@@ -17,7 +17,7 @@ def content_of_manual(document: Document) -> Element | None:
     if part is None:
         return None
     flatten(part)
-    remove_furniture(part)
+    remove_navigation(part)
     for element in list(part.iter_elements(_CONTAINERS)):
         name = f"{element.tag} {element.attr('class') or ''} {element.attr('id') or ''}"
         if is_clutter(name) and _is_mostly_links(element) and not element.select_one("h1, pre"):

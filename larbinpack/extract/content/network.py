@@ -9,7 +9,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -135,5 +135,5 @@ def _bags(vectors: Floats, ids: Indexes, owners: Indexes, count: int) -> Floats:
 
 @cache
 def shipped_model() -> Model:
-    with files(__package__).joinpath("weights.npz").open("rb") as file:
+    with Path(__file__).with_name("weights.npz").open("rb") as file:
         return Model(file)
