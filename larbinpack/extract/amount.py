@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import frostwork
 
-from larbinpack.extract.markup import tags_in, without
+from larbinpack.extract.markup import HIDDEN_FORM, tags_in, without
 
 _MAX_TAGS = 4000
 _MAX_BYTES = 2 << 20
@@ -36,13 +36,12 @@ def amount_in(body: bytes) -> Amount | None:
 def _plan() -> frostwork.Page:
     shown = ":not(script):not(style):not(title):not(option)"
     around = ":is(nav, header, footer, aside, dialog, noscript)"
-    hidden = 'form:is([hidden], [style*="display:none"], [style*="display: none"])'  # for password managers
     password = "input[type=password i]::attr(type)"
     return (
         frostwork.Page()
         .field_all("text", f"{shown}::text")
         .field_all("text_around", f"{around}::text, {around} {shown}::text")
         .field_all("passwords", password)
-        .field_all("passwords_around", f"{around} {password}, {hidden} {password}")
+        .field_all("passwords_around", f"{around} {password}, {HIDDEN_FORM} {password}")
         .field_all("links", "a::attr(href)")
     )

@@ -8,14 +8,10 @@ from larbinpack.extract.markup import MAX_TITLE, Cut, shortened
 from larbinpack.extract.text_files import title_and_links
 
 _FILE_NAME = re.compile(r"untitled|microsoft \w+ - .*|.*\.(?:docx?|pdf|dvi|indd|odt|tex|qxd)", re.IGNORECASE)
-_CODE_OR_MARKUP = re.compile(
-    r"(^```.*?^```)|<(?!/?(?:u|su[bp]|br)>)(?=[a-zA-Z/!?])|~(?=~)|(?<=\d)\*(?=\d)", re.DOTALL | re.MULTILINE
-)
+_CODE = r"(?ms)(^```.*?^```)"
+_CODE_OR_MARKUP = re.compile(_CODE + r"|<(?!/?(?:u|su[bp]|br)>)(?=[a-zA-Z/!?])|~(?=~)|(?<=\d)\*(?=\d)")
 # The library leaves a word that a line's end has cut in two. In "pre- and post-war" that is meant.
-_CUT_WORD = re.compile(
-    r"(^```.*?^```)|(?<=[a-zäöüé]{2})- (?!(?:and|or|to|und|oder|bis|en|of)\b)(?=[a-zäöüé]{2})",
-    re.DOTALL | re.MULTILINE,
-)
+_CUT_WORD = re.compile(_CODE + r"|(?<=[a-zäöüé]{2})- (?!(?:and|or|to|und|oder|bis|en|of)\b)(?=[a-zäöüé]{2})")
 
 
 def read(body: bytes, kind: str, cut: Cut) -> dict[str, str | None]:

@@ -20,6 +20,7 @@ MAX_TITLE = 2000
 # What a template holds is not in the page, unless the template is a shadow root.
 TEMPLATE = "template:not([shadowrootmode])"
 _LINKS = (":is(a, area)::attr(href)", ":is(frame, iframe)::attr(src)")
+HIDDEN_FORM = 'form:is([hidden], [style*="display:none"], [style*="display: none"])'  # for password managers
 _OTHER_NAMES = "[name=tdm-reservation i], [name=referrer i]"
 _RELATIONS = "[rel~=next i], [rel~=canonical i], [hreflang]"
 MASKED_EMAIL = "/cdn-cgi/l/email-protection"  # Cloudflare's script turns it into a mailto

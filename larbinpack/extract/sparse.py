@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import frostwork
 
-from larbinpack.extract.markup import tags_in, tidy, without
+from larbinpack.extract.markup import HIDDEN_FORM, tags_in, tidy, without
 
 MAX_LINKS = 15
 _MAX_TAGS = 2000
@@ -72,7 +72,7 @@ def look_at(body: bytes, encoding: str) -> SparsePage | None:
         names=found["names"],
         has_links=any(not href.startswith(("#", "javascript:")) for href in links if href),
         has_media=len(found["media"]) > len(found["fallback_media"]),
-        has_inputs=bool(found["inputs"]),
+        has_inputs=bool(without(found["inputs"], found["hidden_inputs"])),
         has_mount_point=bool(found["mount_points"]),
         fallback_refresh=bool(found["fallback_refresh"]),
     )
@@ -138,6 +138,7 @@ def _plan() -> frostwork.Page:
         "fallback_media": f"noscript {media}",
         "inputs": "input:not([type=hidden i]):not([type=submit i]):not([type=checkbox i])"
         ":not([name*=captcha i])::attr(name), textarea:not([name*=captcha i])::attr(name)",
+        "hidden_inputs": f"{HIDDEN_FORM} input::attr(name)",
         "mount_points": ":is(#root, #app, #__next, #__nuxt, #___gatsby, #q-app)::attr(id)",
         "fallback_refresh": "noscript meta[http-equiv=refresh i]::attr(content)",
     }

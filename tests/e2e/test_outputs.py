@@ -297,13 +297,9 @@ def test_an_unwritable_folder_is_refused_before_anything_is_made(project, web):
     assert not web.hits and not (project.folder / "warc").exists()
 
 
-@pytest.mark.parametrize(
-    ("library", "setting", "extra"),
-    [("warcio", "LARBIN_WARC_DIR", "warc"), ("pymongo", "LARBIN_MONGO_URL", "mongodb")],
-)
-def test_a_missing_library_names_its_extra(project, web, library, setting, extra):
-    project.configure(f"import sys; sys.modules['{library}'] = None")
-    project.crawl(seeds=web.url(), **{setting: "x"}).refused(f"[{extra}]")
+def test_a_missing_library_names_its_extra(project, web):
+    project.configure("import sys; sys.modules['pymongo'] = None")
+    project.crawl(seeds=web.url(), LARBIN_MONGO_URL="x").refused("[mongodb]")
 
 
 def story(number, alphabet, space, date):

@@ -1,5 +1,7 @@
 """``scrapy larbin replay`` over what real crawls have stored."""
 
+import sys
+
 import pytest
 from fastwarc.warc import ArchiveIterator
 
@@ -127,6 +129,13 @@ def test_a_cut_warc_never_gives_part_of_a_page(project, web):
 def test_what_holds_no_pages_is_refused(project, source):
     with pytest.raises(JobError, match="cannot replay"):
         sources_in(str(project.folder / source), "")
+
+
+def test_reading_an_archive_names_the_extra_that_it_needs(project, monkeypatch):
+    project.write("pages.warc", "")
+    monkeypatch.setitem(sys.modules, "warcio", None)
+    with pytest.raises(JobError, match=r"\[warc\]"):
+        sources_in(str(project.folder / "pages.warc"), "")
 
 
 def test_wrong_arguments_leave_the_feed_alone(project, site):

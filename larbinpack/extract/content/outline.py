@@ -9,7 +9,7 @@ from turbohtml import Element, Node, Text
 
 Flags = NDArray[np.bool_]
 
-HEADINGS = ("h1 ", "h2 ", "h3 ", "h4 ", "h5 ", "h6 ")  # how their names begin
+HEADING_NAMES = ("h1 ", "h2 ", "h3 ", "h4 ", "h5 ", "h6 ")  # how their names begin
 LINK_SHARE = 0.9  # of a run that counts as a link
 
 # List items are not among them, so that a plain list is one run and is kept or dropped whole.

@@ -11,7 +11,7 @@ from turbohtml import Element, Text
 
 from larbinpack.extract import jsonld
 from larbinpack.extract.content.features import Tree
-from larbinpack.extract.content.outline import HEADINGS, LINK_SHARE, Flags, Outline
+from larbinpack.extract.content.outline import HEADING_NAMES, LINK_SHARE, Flags, Outline
 
 _LEAST_PRODUCTS = 6
 _OFFER_RUNS = 8
@@ -79,7 +79,7 @@ def goods_in(grid: Flags, outline: Outline, tree: Tree, kept: Flags) -> Flags:
     sizes = tree.sizes
     if sizes[grid & kept].sum() > _SHARE_OF_A_FOUND_GRID * sizes[grid].sum():
         return grid & price_tags(tree)
-    is_heading = outline.runs_named(*HEADINGS)
+    is_heading = outline.runs_named(*HEADING_NAMES)
     is_link = (np.array(outline.link_shares) > LINK_SHARE) & (sizes > _LEAST_NAME)
     goods: Flags = grid & (tree.is_price | is_heading | is_link)
     return goods
@@ -93,7 +93,7 @@ def asides(outline: Outline, tree: Tree, kept: Flags, *, is_product: bool) -> Fl
     if not is_product:  # it sorts, filters or fills the cart
         entries += [entry for entry, name in enumerate(outline.names) if name.startswith("form ")]
     for run, name, text in zip(outline.runs, outline.run_names, outline.texts, strict=True):
-        if is_product and name.startswith(HEADINGS) and _ASIDE_HEADING.match(text[:_LONGEST_LABEL]):
+        if is_product and name.startswith(HEADING_NAMES) and _ASIDE_HEADING.match(text[:_LONGEST_LABEL]):
             entries.append(outline.opened_by(run))
     found = outline.flags((entry, True) for entry in entries if entry and not headlines[entry])
     return _unless_all(found, tree, kept)

@@ -14,7 +14,7 @@ from larbinpack.extract.content import shops
 from larbinpack.extract.content.document import PageHead
 from larbinpack.extract.content.features import Floats, Tree
 from larbinpack.extract.content.furniture import is_clutter
-from larbinpack.extract.content.outline import HEADINGS, LINK_SHARE, Flags, Outline
+from larbinpack.extract.content.outline import HEADING_NAMES, LINK_SHARE, Flags, Outline
 from larbinpack.extract.content.tidy import PERMALINK_SIGNS
 
 _LEAST_SCORE = -0.3
@@ -29,7 +29,7 @@ _LEAST_CONTENT = 200
 _AMPLE_CONTENT = 1000
 _SENTENCE = 40
 
-_LABELS = (*HEADINGS, "summary ", "p tab-title", "p admonition-title")
+_LABELS = (*HEADING_NAMES, "summary ", "p tab-title", "p admonition-title")
 _BARE_NAME = re.compile(r"\w+ *( \w+ )?")  # a tag, and perhaps the first one inside it
 _REPLY_NAME = re.compile(r"(?i)comment|repl(y|ies)|answer")
 _ABOUT_A_REPLY = re.compile(r"(?i)signature|\bform\b|undisplayed|related|sidebar")
@@ -80,7 +80,7 @@ class Verdict:
         """A chapter of a book may have its title in a lower heading."""
         words = title.split()
         for n, (name, text) in enumerate(zip(self._names, self._outline.texts, strict=True)):
-            if name.startswith(HEADINGS) and text.split() == words:
+            if name.startswith(HEADING_NAMES) and text.split() == words:
                 self.kept[n] = True
                 return
 
@@ -117,7 +117,7 @@ class Verdict:
         """A manual has code, or headings that end in a link to themselves."""
         runs = zip(self._names, self._outline.texts, self._outline.link_counts, strict=True)
         return bool((self.kept & self._is_code).any()) or any(
-            links and text.endswith(PERMALINK_SIGNS) and name.startswith(HEADINGS)
+            links and text.endswith(PERMALINK_SIGNS) and name.startswith(HEADING_NAMES)
             for name, text, links in runs
         )
 

@@ -155,6 +155,8 @@ def test_a_wall_by_its_header_gives_no_content():
             "<noscript>Please <a href=//help.test>enable JavaScript</a>.</noscript><div id=app><img src=a>",
             True,
         ),
+        ("<form style='display: none;'><input name=user><input type=password name=key></form>", True),
+        ("<form><input name=query></form>", False),
         ("<h1>Closed today</h1>", False),
         ("<img src=comic.png>", False),
         ("<a href=/enter></a>", False),
