@@ -85,7 +85,7 @@ class Job:
             self._take_up_shard()
         convert(store)
         if self.is_resumed and not store.has_workers and (queued := sum(store.lengths())):
-            logger.info("Resuming the job in %s: %s requests are queued", store.place, f"{queued:,}")
+            logger.info("Resuming the job in %s, with %s in its queue", store.place, f"{queued:,}")
         self.tables.put_value(HAS_FINISHED, False)
         for listener in self.on_begin:
             listener()
