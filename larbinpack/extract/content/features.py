@@ -35,7 +35,7 @@ _ENDINGS = {sign: n for n, signs in enumerate(('.!"”“»。！।', "?？", "
 _HEADING_LEVELS = {"h1 ": 1, "h2 ": 2, "h3 ": 3, "h4 ": 3, "h5 ": 3, "h6 ": 3}
 
 _LONGEST_CARD = 120
-_PRICE = re.compile(r"[$€£¥₹] ?\d|\d ?(€|zł|kr\b|円|元|₽)")
+PRICE = re.compile(r"[$€£¥₹] ?\d|\d ?(€|zł|kr\b|円|元|₽)")
 
 
 @dataclass
@@ -72,7 +72,7 @@ def tree_of(outline: Outline, head: PageHead) -> Tree:
     numbers = _describe(counts, parents, lasts, leaves, np.bincount(labels)[labels], pictures, head.kind)
     sizes = counts[:, _SIZE].astype(np.float32)
     is_price = (counts[:, _DIGITS] > 0) & (sizes < _LONGEST_CARD)
-    is_price[is_price] = [bool(_PRICE.search(text)) for text in compress(outline.texts, is_price.tolist())]
+    is_price[is_price] = [bool(PRICE.search(text)) for text in compress(outline.texts, is_price.tolist())]
     name_words = words_in(_joined(distinct), _NAME_LETTERS)
     opening_words = words_in(_joined([text[:_OPENING] for text in outline.texts]).lower(), _OPENING)
     return Tree(numbers, sizes, parents, lasts, leaves, labels, is_price, name_words, opening_words)

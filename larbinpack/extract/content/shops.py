@@ -10,7 +10,7 @@ import turbohtml
 from turbohtml import Element, Text
 
 from larbinpack.extract import jsonld
-from larbinpack.extract.content.features import Tree
+from larbinpack.extract.content.features import PRICE, Tree
 from larbinpack.extract.content.outline import HEADING_NAMES, LINK_SHARE, Flags, Outline
 
 _LEAST_PRODUCTS = 6
@@ -90,8 +90,10 @@ def asides(outline: Outline, tree: Tree, kept: Flags, *, is_product: bool) -> Fl
     is_h1 = outline.runs_named("h1 ")
     headlines, held = outline.totals(is_h1).tolist(), outline.totals(tree.sizes * kept).tolist()
     entries = [entry for entry, name in enumerate(outline.names) if held[entry] and _is_aside(name)]
-    if not is_product:  # it sorts, filters or fills the cart
-        entries += [entry for entry, name in enumerate(outline.names) if name.startswith("form ")]
+    if not is_product:  # a form sorts, filters or fills the cart, unless the goods are in it
+        prices = outline.totals(tree.is_price)
+        forms = (entry for entry, name in enumerate(outline.names) if name.startswith("form "))
+        entries += [entry for entry in forms if 2 * prices[entry] < prices[0]]
     for run, name, text in zip(outline.runs, outline.run_names, outline.texts, strict=True):
         if is_product and name.startswith(HEADING_NAMES) and _ASIDE_HEADING.match(text[:_LONGEST_LABEL]):
             entries.append(outline.opened_by(run))
@@ -126,7 +128,10 @@ def say_once(root: Element) -> None:
             _WORD.findall(each.text) == words for each in neighbours
         ):
             shown.extract()
-    root.remove(_SPOKEN_LABELS)
+    for label in root.select(_SPOKEN_LABELS):
+        # What is shown of a price may be in pieces, so that this is the only place where it is whole.
+        if label.attr("aria-hidden") == "true" or not PRICE.search(label.text):
+            label.extract()
 
 
 def add_description(root: Element, json_ld: list[str]) -> None:

@@ -139,7 +139,8 @@ def test_a_review_of_a_product_keeps_the_review(head):
 
 
 def test_a_shop_says_each_thing_once():
-    price = "<span class=sr-only>Regular price</span><span>$30.00</span><span aria-hidden=true>$30 00</span>"
+    price = "<span class=sr-only>Regular price</span><span class=sr-only>$30.00</span>"
+    price += "<span aria-hidden=true>$30 00</span>"
     story = "It is made of steel, holds two litres, and switches itself off as soon as the water has boiled"
     cut, whole = (
         f"<p>{story}…",
@@ -178,6 +179,15 @@ def test_a_description_that_only_a_script_would_show(more, exclude, count):
 def test_a_price_list_keeps_its_comparison():
     rows = "".join(f"<tr><td>Plan {n}<td>${n}0<td>Backups are KEPT for {n} weeks" for n in range(1, 4))
     html = f"<main><h1>Plans</h1><p>{PROSE}</p><div class=comparison><table>{rows}</table></div><p>{PROSE}"
+    assert Content(html, URL).text.count("KEPT") == 3
+
+
+def test_an_order_form_keeps_its_goods():
+    goods = "".join(
+        f"<div class=good><div>KEPT tea number {n}, {PROSE[:90]}</div><div>${n}.50</div></div>"
+        for n in range(3)
+    )
+    html = f"<main><h1>Order</h1><p>{PROSE}</p><form>{goods}</form></main>"
     assert Content(html, URL).text.count("KEPT") == 3
 
 
