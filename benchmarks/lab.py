@@ -20,6 +20,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from benchmarks.web import TLS_DOMAIN, Shape
+from larbinpack.job.summing import INCOMPLETE
 
 HERE = Path(__file__).resolve().parent
 PYTHON_DOCS = "/usr/share/doc/python3.11/html"  # Debian's python3.11-doc
@@ -114,7 +115,8 @@ class Running:
     def wait(self):
         _, status, used = os.wait4(self.process.pid, 0)
         self.process.returncode = os.waitstatus_to_exitcode(status)
-        if self.process.returncode > 0:
+        # Among real pages a few are challenges, and those are left for another run.
+        if self.process.returncode > 0 and self.process.returncode != INCOMPLETE:
             sys.exit(self._log.read_text()[-3000:])
         wall = time.monotonic() - self._began
         cpu = max(used.ru_utime + used.ru_stime, sum(self._cpu.values()))
