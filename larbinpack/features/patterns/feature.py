@@ -50,6 +50,7 @@ class Patterns(Feature):
         if not link.kind.is_crawled or (link.again and not link.flags & WANTED) or flight.refusal:
             return None
         site, address = self._sites.of(flight), Address(link.url)
+        _wait_unless(not site.first, site, flight)  # or whichever page is read faster would be the first
         prospect, most = _prospect(site, link, address), None
         if link.copy:
             _wait_unless(not site.under_way, site, flight)
@@ -134,9 +135,12 @@ class Patterns(Feature):
             trial.likeness.remember()
         site.under_way -= 1
         site.unproven -= was_unproven
-        if waiting := site.waiting:
-            site.waiting = None
-            waiting.frontier.release(waiting.host_queue)
+        _go_on_after(flight, site)
+
+    async def after_fetch(self, visit: Visit) -> None:
+        trial = self._trials.get(visit.flight)
+        if trial and trial.site.evidence.marks_all is None and "html" in visit.fetched.content_type.lower():
+            trial.site.first = trial.site.first or visit.flight
 
     async def after_follow(self, visit: Visit) -> None:
         if visit.link.again and (trial := self._trials.get(visit.flight)):
@@ -146,6 +150,9 @@ class Patterns(Feature):
         if not (trial := self._trials.get(visit.flight)):
             return None
         outcome = await self._choice.choose(visit, trial)
+        if trial.site.first is visit.flight:  # a pipeline may keep it until more pages have come
+            self._choice.note_first_page(visit, trial.site.evidence, Done(visit.record, is_page=True))
+            _go_on_after(visit.flight, trial.site)
         if not outcome and visit.document.is_html and trial.prospect.needs_a_look():
             passages = await self._reading.read_more(visit, passages_of)
             trial.novelty = novelty_of(passages, visit.link.url, trial.site.memory)
@@ -193,6 +200,14 @@ def _wait_unless(may_go: object, site: Site, flight: InFlight) -> None:
         site.waiting = flight
         flight.frontier.hold(flight.host_queue, flight.entry)
         raise Requeued
+
+
+def _go_on_after(flight: InFlight, site: Site) -> None:
+    if site.first is flight:
+        site.first = None
+    if waiting := site.waiting:
+        site.waiting = None
+        waiting.frontier.release(waiting.host_queue)
 
 
 def _gain_of(link: Link, outcome: Outcome) -> Gain | None:

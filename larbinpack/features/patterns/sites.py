@@ -19,13 +19,14 @@ MOST_TALLIES = 40_000
 
 
 class Site:
-    __slots__ = ("evidence", "host", "memory", "shard", "size", "under_way", "unproven", "waiting")
+    __slots__ = ("evidence", "first", "host", "memory", "shard", "size", "under_way", "unproven", "waiting")
 
     def __init__(self, host_queue: HostQueue, evidence: Evidence) -> None:
         self.host, self.shard, self.evidence = host_queue.name, host_queue.shard, evidence
         self.memory = Memory(self.shard.content, self.host)
         self.size = self.under_way = self.unproven = 0
         self.waiting: InFlight | None = None  # for one of those to end
+        self.first: InFlight | None = None  # its first web page, while that is being read
 
 
 class Sites:

@@ -1,5 +1,6 @@
 """pages=content saves requests, and never a page."""
 
+import asyncio
 import csv
 import random
 import re
@@ -8,6 +9,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 
+from larbinpack.extract.pool import Readers
 from larbinpack.features.patterns import sites
 from larbinpack.features.patterns.address import Address
 from tests.support.core import Crawl
@@ -125,6 +127,17 @@ def test_a_budget_goes_to_content_and_a_noindex_page_uses_it_up(web):
     web.otherwise = page("A view", head=NOINDEX)
     written = len(Crawl(web.url(), max_pages=25)().pages)
     assert 20 <= written < 25 == len(web.asked())
+
+
+def test_the_first_page_is_the_first_that_came_though_another_is_read_sooner(web, monkeypatch):
+    async def slow_on_the_home_page(self, function, url, *arguments):
+        await asyncio.sleep(0.3 * (url == web.url()))
+        return function(url, *arguments)
+
+    monkeypatch.setattr(Readers, "run", slow_on_the_home_page)
+    web["/"], web["/b"] = article("home", "/b"), article("b", head=NOINDEX)
+    web["/a"] = article("a", head=NOINDEX)
+    assert web.url("/b") not in Crawl([web.url(), web.url("/a")], fields="url,text")().urls
 
 
 def test_a_mark_that_the_first_page_has_too_says_nothing(web):
