@@ -272,6 +272,7 @@ def _read_tree(document: Document, url: str, html: str, is_xhtml: bool, wanted: 
         }
         if "chunks" in wanted.fields:
             document.fields["chunks"] = chunks_of(content.markdown, wanted.chunk_size, url, content.anchors)
+        document.is_shell = document.is_shell or (content.is_shell and not document.refresh)
         document.select_matched = content.matched if wanted.select else None
     if wanted.selectors:
         from larbinpack.extract.selectors import select

@@ -11,6 +11,7 @@ import frostwork
 
 from larbinpack.extract.markup import HIDDEN_FORM, tags_in, tidy, without
 
+MOUNT_POINT = ":is(#root, #app, #__next, #__nuxt, #___gatsby, #q-app)"  # where an application starts
 MAX_LINKS = 15
 _MAX_TAGS = 2000
 _MAX_BYTES = 2 << 20
@@ -108,12 +109,15 @@ def is_shell(page: SparsePage) -> bool:
     return _is_blank(page) and (page.has_mount_point or not page.has_media)
 
 
+def is_only_a_notice(fallback_text: str) -> bool:
+    """Some pages hold their content in noscript."""
+    return len(fallback_text) <= (_MAX_NOTICE if "javascript" in fallback_text.lower() else 100)
+
+
 def _is_blank(page: SparsePage, or_says: str | None = None) -> bool:
     """Whether it says no more than "loading" or "turn on JavaScript"."""
-    text, fallback = page.text, page.fallback_text
-    if len(text) > _MAX_STUB_TEXT or len(fallback) > (
-        _MAX_NOTICE if "javascript" in fallback.lower() else 100
-    ):
+    text = page.text
+    if len(text) > _MAX_STUB_TEXT or not is_only_a_notice(page.fallback_text):
         return False
     return bool(_is_placeholder(text) or _asks_for_script(text) or (or_says and or_says in text.lower()))
 
@@ -139,7 +143,7 @@ def _plan() -> frostwork.Page:
         "inputs": "input:not([type=hidden i]):not([type=submit i]):not([type=checkbox i])"
         ":not([name*=captcha i])::attr(name), textarea:not([name*=captcha i])::attr(name)",
         "hidden_inputs": f"{HIDDEN_FORM} input::attr(name)",
-        "mount_points": ":is(#root, #app, #__next, #__nuxt, #___gatsby, #q-app)::attr(id)",
+        "mount_points": f"{MOUNT_POINT}::attr(id)",
         "fallback_refresh": "noscript meta[http-equiv=refresh i]::attr(content)",
     }
     plan = frostwork.Page()

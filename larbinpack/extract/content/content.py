@@ -12,6 +12,7 @@ from turbohtml import Document, Element, Text
 
 from larbinpack.extract.chunks import name_of
 from larbinpack.extract.content.document import flatten, parse
+from larbinpack.extract.content.frames import is_only_a_frame
 from larbinpack.extract.content.manuals import content_of_manual
 from larbinpack.extract.content.render import base_of, to_markdown, to_text
 from larbinpack.extract.content.tidy import HEADINGS, tidy
@@ -75,6 +76,11 @@ class Content:
         return self._select is None or bool(self._matches)
 
     @cached_property
+    def is_shell(self) -> bool:
+        """Its content is for a script to bring."""
+        return self._select is None and is_only_a_frame(self._document)
+
+    @cached_property
     def _document(self) -> Document:
         return parse(self._html, self._xhtml)
 
@@ -87,6 +93,8 @@ class Content:
         if self._with_anchors:
             for heading in self._document.iter_elements(HEADINGS):
                 heading.attrs[ANCHOR] = _anchor_of(heading)
+        if self.is_shell:
+            return Element("div")
         # Both selectors see the whole page, before anything is taken from it.
         matches = self._matches
         excluded = self._document.select(self._exclude) if self._exclude else []

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from larbinpack.extract.content.document import PageHead
-from larbinpack.extract.content.outline import LINK_SHARE, Flags, Outline
+from larbinpack.extract.content.outline import Flags, Outline
 from larbinpack.extract.content.words import Indexes, Words, words_in
 
 Floats = NDArray[np.float32]
@@ -25,7 +25,7 @@ _SIZE, _LINKED, _PROSE, _RUNS, _LINKS = range(5)
 _AMOUNTS, _COUNTS = slice(3), slice(5)
 _CHARACTERS = slice(5, 11)
 _TRAITS = slice(11, None)
-_DIGITS, _IN_TITLE, _H1 = 8, 11, 12
+_DIGITS, _IN_TITLE, _H1, _DESCRIBED = 8, 11, 12, -1
 
 _CHARACTER_KINDS = (" ", ",;", ".!?", string.digits, string.ascii_uppercase, ":|/")
 _KIND_OF_BYTE = bytes(
@@ -49,6 +49,7 @@ class Tree:
     leaves: Indexes  # the node of each run
     labels: Indexes  # which of the distinct names each node has
     is_price: Flags  # of each run
+    is_described: Flags  # the page's description quotes the run
     name_words: Words  # of each distinct name
     opening_words: Words  # of each run
 
@@ -75,7 +76,10 @@ def tree_of(outline: Outline, head: PageHead) -> Tree:
     is_price[is_price] = [bool(PRICE.search(text)) for text in compress(outline.texts, is_price.tolist())]
     name_words = words_in(_joined(distinct), _NAME_LETTERS)
     opening_words = words_in(_joined([text[:_OPENING] for text in outline.texts]).lower(), _OPENING)
-    return Tree(numbers, sizes, parents, lasts, leaves, labels, is_price, name_words, opening_words)
+    is_described = counts[:, _DESCRIBED] > 0
+    return Tree(
+        numbers, sizes, parents, lasts, leaves, labels, is_price, is_described, name_words, opening_words
+    )
 
 
 def _joined(phrases: Iterable[str]) -> bytes:
@@ -112,7 +116,7 @@ def _count(outline: Outline, head: PageHead) -> NDArray[np.float64]:
             endings[:, None] == [1, 2, 3, 4],
             first != np.arange(len(texts)),
             np.bincount(first)[first] > 1,
-            link_shares > LINK_SHARE,
+            outline.is_link,
             [len(text) > 30 and text[:30] in head.description for text in texts],
         ]
     )

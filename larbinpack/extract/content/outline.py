@@ -10,7 +10,7 @@ from turbohtml import Element, Node, Text
 Flags = NDArray[np.bool_]
 
 HEADING_NAMES = ("h1 ", "h2 ", "h3 ", "h4 ", "h5 ", "h6 ")  # how their names begin
-LINK_SHARE = 0.9  # of a run that counts as a link
+_LINK_SHARE = 0.9  # of a run that counts as a link
 
 # List items are not among them, so that a plain list is one run and is kept or dropped whole.
 _BLOCK_TAGS = """address article aside blockquote center details div dl fieldset figcaption figure footer form
@@ -48,6 +48,7 @@ class Outline:
         self.run_names = [self.names[run] for run in self.runs]
         self.run_entries = np.fromiter(self.runs, np.intp, len(self.runs))
         self.end_entries = np.array(self.ends)
+        self.is_link: Flags = np.array(self.link_shares, float) > _LINK_SHARE
 
     def totals(self, amounts: NDArray[Any]) -> NDArray[np.float64]:
         """Given an amount for each run, return the sum within each entry."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from turbohtml import Document, Element
 
 from larbinpack.extract import jsonld
-from larbinpack.extract.content import shops
+from larbinpack.extract.content import shop_markup
 from larbinpack.extract.content.document import flatten, head_of, types_of
 from larbinpack.extract.content.features import Floats, tree_of
 from larbinpack.extract.content.furniture import remove_furniture
@@ -38,9 +38,9 @@ def main_content(document: Document, *, is_whole: bool) -> Element:
         heading.wrap(Element("div", {HEADLINE: ""}))
     _prune(outline, verdict.kept, tree.sizes)
     if verdict.is_shop:
-        shops.say_once(body)
+        shop_markup.say_once(body)
     if is_whole and "Product" in types:
-        shops.add_description(body, json_ld)
+        shop_markup.add_description(body, json_ld)
     return body
 
 

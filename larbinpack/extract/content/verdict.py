@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from larbinpack.extract.content import shops
 from larbinpack.extract.content.document import PageHead
 from larbinpack.extract.content.features import Floats, Tree
 from larbinpack.extract.content.furniture import is_clutter
-from larbinpack.extract.content.outline import HEADING_NAMES, LINK_SHARE, Flags, Outline
+from larbinpack.extract.content.outline import HEADING_NAMES, Flags, Outline
+from larbinpack.extract.content.shops import Shop
 from larbinpack.extract.content.tidy import PERMALINK_SIGNS
 
 _LEAST_SCORE = -0.3
@@ -58,7 +58,7 @@ class Verdict:
         if types & {"DiscussionForumPosting", "QAPage"}:
             self._keep_replies(tree)
         self._complete_series(tree)
-        self._judge_as_shop(tree, heading, head, "Product" in types or head.kind == "product")
+        self._judge_as_shop(Shop(outline, tree, head, types, heading), scores)
         self._complete_tables()
         self._keep_labels()
         if not self.kept.any():
@@ -66,13 +66,13 @@ class Verdict:
 
     def _top_heading(self, title: str) -> int | None:
         """It comes before the bulk of the content. One that is a link is usually the site's name."""
-        texts, link_shares = self._outline.texts, self._outline.link_shares
+        texts, is_link = self._outline.texts, self._outline.is_link
         through = (self._sizes * self.kept).cumsum()
         middle = through.searchsorted(through[-1] / 2)
         headings = [
             n
             for n, name in enumerate(self._names[: middle + 1])
-            if name.startswith("h1 ") and (link_shares[n] < LINK_SHARE or title.startswith(texts[n]))
+            if name.startswith("h1 ") and (not is_link[n] or title.startswith(texts[n]))
         ]
         return max(headings, key=lambda n: (bool(self.kept[n]), texts[n] in title, n), default=None)
 
@@ -156,31 +156,24 @@ class Verdict:
         means = np.bincount(series, unlinked * is_inside) / np.bincount(series, is_inside).clip(1)
         self.kept |= is_inside & (means[series] > 2 * _SENTENCE)
 
-    def _judge_as_shop(self, tree: Tree, heading: int | None, head: PageHead, is_product: bool) -> None:
-        outline, grid = self._outline, shops.grid_of(tree)
-        offer = [] if heading is None else shops.offer_after(outline, tree, heading)
-        is_review = head.kind == "article" or "review" in head.title.lower()
-        sells = is_product or bool(offer) or grid is not None
-        self.is_shop = (sells or tree.is_price.sum() > 1) and not (is_review or self._is_manual())
+    def _judge_as_shop(self, shop: Shop, scores: Floats) -> None:
+        self.is_shop = shop.is_plausible and not self._is_manual()
         if self.is_shop:
-            asides = shops.asides(outline, tree, self.kept, is_product=is_product or bool(offer))
-            if not sells:  # it may be a price list, whose comparison and terms are its content
-                asides &= ~outline.runs_named("td ", "th ", "p ")
-            self.kept &= ~asides
-        if is_product or self.is_shop:
-            self.kept &= ~shops.repeats(outline, tree, self.kept, is_product=is_product)
-        if self.is_shop and (is_product or offer) and head.kind.endswith(("product", "item")):
-            self.kept &= ~shops.other_products(outline, tree, self.kept)
-        if offer:
-            self.kept[offer], self.headline = True, None
-        if grid is not None and not (is_product and offer):
-            self.kept |= shops.goods_in(grid, outline, tree, self.kept) & self._uncluttered(self._main)
-        elif self.is_shop and not sells:
-            self.kept |= shops.price_tags(tree) & ~asides & self._uncluttered(self._story())
+            clutter = shop.clutter(self.kept)
+            self.kept &= ~clutter
+            self.kept[shop.description(self.kept)] = True
+            if (prices := shop.listed_prices() & ~clutter).any():
+                self.kept |= prices & self._uncluttered(self._story())
+        elif shop.is_product:
+            self.kept &= ~shop.repeats(self.kept)
+        if shop.offer:
+            self.kept[shop.offer], self.headline = True, None
+        if (goods := shop.goods(self.kept, scores)).any():
+            self.kept |= goods & self._uncluttered(self._main)
 
     def _complete_series(self, tree: Tree) -> None:
         """Of many runs that are alike in name, place and being a link, nearly all kept means all kept."""
-        is_link = np.array(self._outline.link_shares) > LINK_SHARE
+        is_link = self._outline.is_link
         likeness = tree.labels[tree.leaves] * len(tree.labels) + tree.labels[tree.parents[tree.leaves]]
         _, series, counts = np.unique(likeness * 2 + is_link, return_inverse=True, return_counts=True)
         self.kept |= (np.bincount(series, self.kept) >= _SERIES_SHARE * counts)[series]
@@ -202,11 +195,11 @@ class Verdict:
 
     def _keep_labels(self) -> None:
         """What is kept keeps the heading, tab label or question above it."""
-        texts, link_shares = self._outline.texts, self._outline.link_shares
+        texts, is_link = self._outline.texts, self._outline.is_link
         for n in (~self.kept[:-1]).nonzero()[0][::-1].tolist():
             name = self._names[n]
             is_label = name.startswith(_LABELS) or (name.startswith("button ") and texts[n].endswith("?"))
-            if is_label and self.kept[n + 1] and link_shares[n] < LINK_SHARE:
+            if is_label and self.kept[n + 1] and not is_link[n]:
                 self.kept[n] = True
 
 

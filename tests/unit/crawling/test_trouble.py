@@ -76,6 +76,18 @@ def test_a_wall_is_reported_backed_off_from_and_kept(web, tmp_path):
     assert Crawl(web.url(), jobdir=tmp_path)().urls == [web.url()]
 
 
+@pytest.mark.parametrize(
+    ("own", "failures"),
+    [("", ["needs_javascript"]), ("<p>We are closed.</p>", []), ("<header><h1>Closed</h1></header>", [])],
+)
+def test_the_footer_round_an_application_is_not_its_text(web, own, failures):
+    footer = '<footer>All rights are reserved. <a href="/about">About us</a></footer>'
+    web["/"] = f'{own}<div id="root"> </div>{footer}<script src="/app.js"></script>'
+    web["/about"] = page("About")
+    crawl = Crawl(web.url(), fields="url,text")()
+    assert [error.reason for error in crawl.failures] == failures and web.url("/about") in crawl.urls
+
+
 def test_a_script_shell_is_written_only_for_its_html(web):
     web["/"], web["/app"] = page("Home", "/app"), '<div id="root"></div><script src="/app.js"></script>'
     without = Crawl(web.url(), fields="url,title")()

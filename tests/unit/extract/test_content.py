@@ -138,6 +138,19 @@ def test_a_review_of_a_product_keeps_the_review(head):
     assert Content(shop_page(f"<div class=review>{OPINION}</div>", **head), URL).text.count("OPINION")
 
 
+CARD = (
+    "<div class=tile><div><a href=/{0}>KEPT kettle, model {0}</a></div><div>${0}.50</div>"
+    "<div><button>CONTROL</button></div><div><a href=/cart?{0}>Add CONTROL to cart</a></div></div>"
+)
+CARDS = f"<div class=tiles>{''.join(map(CARD.format, range(12)))}</div>"
+
+
+def test_a_category_keeps_its_cards_below_a_banner_with_a_price():
+    banner = "<div class=banner>Free shipping over $50</div>"
+    text = Content(f"{banner}<main><h1>Kettles</h1><p>{PROSE}</p>{CARDS}</main>", URL).text
+    assert (text.count("KEPT"), text.count(".50"), text.count("CONTROL")) == (12, 12, 0)
+
+
 def test_a_shop_says_each_thing_once():
     price = "<span class=sr-only>Regular price</span><span class=sr-only>$30.00</span>"
     price += "<span aria-hidden=true>$30 00</span>"
