@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from turbohtml import Element, Node
 
-from larbinpack.extract.content.document import head_of, parse
+from larbinpack.extract.content.document import head_of, parse, settle
 from larbinpack.extract.content.features import Floats, Tree, tree_of
 from larbinpack.extract.content.outline import Outline
 from larbinpack.extract.content.selection import readable_body
@@ -27,7 +27,7 @@ def examples_of(pages: Iterable[Page]) -> list[Example]:
 
 
 def example_of(page: Page) -> Example | None:
-    document = parse(page.html, xhtml=False)
+    document = settle(parse(page.html, xhtml=False))
     outline = Outline(readable_body(document))
     if not outline.runs:
         return None

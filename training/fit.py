@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -12,10 +11,11 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from larbinpack.extract.content.network import ROUNDS, Graph, graph_of, logits
-from larbinpack.extract.content.words import Codes, Indexes, Words, known
+from larbinpack.extract.content.words import Codes, Indexes, known
 from training.examples import Example
 
 WIDTH = 24
+WORD_WIDTH = 8
 EPOCHS = 14
 BATCH = 8  # pages
 LEARNING_RATE = 0.006
@@ -31,18 +31,21 @@ MOST_NODES = 3000  # larger pages are few, and would take most of the time
 class Encoded:
     example: Example
     graph: Graph
-    names: tuple[Indexes, Indexes]  # ids, and the distinct name that each is in
-    openings: tuple[Indexes, Indexes]  # ids, and the node of each
+    ids: Indexes  # of the words that are known
+    phrases: Indexes  # the one that each is in
 
 
 def fit(examples: list[Example], path: Path) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     random = np.random.default_rng(0)
-    names = _vocabulary((example.page.site, example.tree.name_words) for example in examples)
-    openings = _vocabulary((example.page.site, example.tree.opening_words) for example in examples)
-    pages = [_encode(each, names, openings) for each in examples if len(each.tree.parents) <= MOST_NODES]
-    weights = _initial_weights(examples[0].tree.numbers.shape[1], len(names), len(openings))
+    vocabulary = _vocabulary(examples)
+    pages = [
+        Encoded(each, graph_of(each.tree), *known(each.tree.words, vocabulary))
+        for each in examples
+        if len(each.tree.parents) <= MOST_NODES
+    ]
+    weights = _initial_weights(examples[0].tree.numbers.shape[1], len(vocabulary))
     optimizer = torch.optim.AdamW(weights.values(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
     batches = math.ceil(len(pages) / BATCH)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
@@ -62,49 +65,31 @@ def fit(examples: list[Example], path: Path) -> None:
                 average[name].lerp_(weight.detach(), 5 / (EPOCHS * batches))
     np.savez_compressed(
         path,
-        names=names,
-        openings=openings,
+        vocabulary=vocabulary,
         **{name: weight.numpy().astype(np.float16) for name, weight in average.items()},
     )
 
 
-def _vocabulary(pages: Iterable[tuple[str, Words]]) -> Codes:
+def _vocabulary(examples: list[Example]) -> Codes:
     sites = defaultdict(set)
-    for site, words in pages:
-        for word in set(words.codes.tolist()):
-            sites[word].add(site)
+    for example in examples:
+        for word in set(example.tree.words.codes.tolist()):
+            sites[word].add(example.page.site)
     return np.array(sorted(word for word in sites if len(sites[word]) >= LEAST_SITES), np.uint64)
 
 
-def _encode(example: Example, names: Codes, openings: Codes) -> Encoded:
-    opening_ids, runs = known(example.tree.opening_words, openings)
-    tree = example.tree
-    return Encoded(example, graph_of(tree), known(tree.name_words, names), (opening_ids, tree.leaves[runs]))
-
-
-def _initial_weights(numbers: int, names: int, openings: int) -> dict[str, Tensor]:
+def _initial_weights(numbers: int, words: int) -> dict[str, Tensor]:
     weights = {
-        "numbers": torch.randn(numbers, WIDTH) / numbers**0.5,
-        "name_vectors": torch.randn(names, WIDTH) * 0.01,
-        "opening_vectors": torch.randn(openings, WIDTH) * 0.01,
-        "bias": torch.zeros(WIDTH),
+        "start": torch.randn(numbers + WORD_WIDTH + 1, WIDTH) / numbers**0.5,
+        "vectors": torch.randn(words, WORD_WIDTH) * 0.01,
         "score0": torch.zeros(WIDTH, 1),
     }
+    weights["start"][numbers:-1] *= (numbers / WORD_WIDTH) ** 0.5
     for n in range(1, ROUNDS + 1):
-        for name in (
-            "own",
-            "inside",
-            "above",
-            "parent",
-            "page",
-            "previous",
-            "following",
-            "update",
-        ):
-            weights[f"{name}{n}"] = torch.randn(WIDTH, WIDTH) * 0.4 / WIDTH**0.5
-        weights[f"above{n}"] /= 3
-        for name in ("share", "parent_share", "earlier", "amid", "bias"):
-            weights[f"{name}{n}"] = torch.randn(WIDTH) * 0.3
+        states = torch.randn(7 * WIDTH, WIDTH) * 0.4 / WIDTH**0.5
+        states[:WIDTH] /= 3  # the ancestors' are a sum
+        weights[f"hear{n}"] = torch.cat([states, torch.randn(5, WIDTH) * 0.3])
+        weights[f"update{n}"] = torch.randn(WIDTH, WIDTH) * 0.4 / WIDTH**0.5
         weights[f"score{n}"] = torch.zeros(WIDTH, 1)
     return {name: weight.requires_grad_() for name, weight in weights.items()}
 
@@ -114,10 +99,18 @@ def _scores(weights: dict[str, Tensor], batch: list[Encoded], random: np.random.
     starts = np.cumsum([0, *(len(page.graph.sizes) for page in batch)])
     graph = _join([page.graph for page in batch], starts)
     graph.numbers = torch.dropout(graph.numbers, NUMBER_DROPOUT, train=True)
-    names = _bags(weights["name_vectors"], [page.names for page in batch], starts, random)
-    openings = _bags(weights["opening_vectors"], [page.openings for page in batch], starts, random)
-    leaves = [page.example.tree.leaves + start for page, start in zip(batch, starts, strict=False)]
-    return torch.cat(logits(weights, graph, names[graph.labels] + openings), 1)[np.concatenate(leaves)]
+    trees = [page.example.tree for page in batch]
+    firsts = np.cumsum([0, *(tree.first_opening + len(tree.leaves) for tree in trees)])
+    bags = _bags(weights["vectors"], batch, firsts, random)
+    names = [page.graph.labels + first for page, first in zip(batch, firsts, strict=False)]
+    openings = [np.arange(end - len(tree.leaves), end) for tree, end in zip(trees, firsts[1:], strict=True)]
+    leaves = _tensor([tree.leaves + start for tree, start in zip(trees, starts, strict=False)])
+    words = bags.index_select(0, _tensor(names)).index_add(0, leaves, bags.index_select(0, _tensor(openings)))
+    return torch.cat(logits(weights, graph, words, torch), 1)[leaves]
+
+
+def _tensor(arrays: list[Indexes]) -> Tensor:
+    return torch.from_numpy(np.concatenate(arrays))
 
 
 def _loss(scores: Tensor, examples: list[Example]) -> Tensor:
@@ -143,22 +136,20 @@ def _join(graphs: list[Graph], starts: Indexes) -> Graph:
         arrays = [getattr(graph, field.name) for graph in graphs]
         if arrays[0].dtype == np.intp:
             arrays = [array + start for array, start in zip(arrays, starts, strict=False)]
-        joined[field.name] = torch.from_numpy(np.concatenate(arrays))
+        joined[field.name] = _tensor(arrays)
     return Graph(**joined)
 
 
-def _bags(
-    vectors: Tensor, pages: list[tuple[Indexes, Indexes]], starts: Indexes, random: np.random.Generator
-) -> Tensor:
-    """Sum each node's vectors as the model does, but leave words out, so that none is relied on."""
-    ids = np.concatenate([ids for ids, _ in pages])
-    nodes = np.concatenate([nodes + start for (_, nodes), start in zip(pages, starts, strict=False)])
+def _bags(vectors: Tensor, batch: list[Encoded], firsts: Indexes, random: np.random.Generator) -> Tensor:
+    """Sum each phrase's vectors as the model does, but leave words out, so that none is relied on."""
+    ids = np.concatenate([page.ids for page in batch])
+    phrases = np.concatenate([page.phrases + first for page, first in zip(batch, firsts, strict=False)])
     # A word is left out of a whole page, or the network would find it again on the next block.
-    stays = random.random((len(pages), len(vectors))) > random.uniform(*WORD_DROPOUT, (len(pages), 1))
-    kept = np.concatenate([words[ids] for words, (ids, _) in zip(stays, pages, strict=True)])
-    ids, nodes = ids[kept], nodes[kept]
-    counts = np.bincount(nodes, minlength=starts[-1])
-    sums = torch.zeros(starts[-1], WIDTH).index_add(
-        0, torch.from_numpy(nodes), vectors.index_select(0, torch.from_numpy(ids))
+    stays = random.random((len(batch), len(vectors))) > random.uniform(*WORD_DROPOUT, (len(batch), 1))
+    kept = np.concatenate([words[page.ids] for words, page in zip(stays, batch, strict=True)])
+    ids, phrases = ids[kept], phrases[kept]
+    counts = np.bincount(phrases, minlength=firsts[-1])
+    sums = torch.zeros(firsts[-1], WORD_WIDTH).index_add(
+        0, torch.from_numpy(phrases), vectors.index_select(0, torch.from_numpy(ids))
     )
     return sums / torch.from_numpy((counts + 1)[:, None] ** 0.5).float()

@@ -21,6 +21,7 @@ from larbinpack.extract.scripted import Scripted, scripted_links
 from larbinpack.urls.parse import Base, without_credentials
 
 if TYPE_CHECKING:
+    from larbinpack.extract.content import Content
     from larbinpack.extract.references import Reference
     from larbinpack.extract.selectors import Selector
     from larbinpack.seen.near import Sketch
@@ -75,6 +76,10 @@ class Wanted:
     @property
     def needs_content(self) -> bool:
         return not TEXT_FIELDS.isdisjoint(self.fields)
+
+    @property
+    def needs_tree(self) -> bool:
+        return self.needs_content or bool(self.selectors) or self.sketch
 
 
 @dataclass(slots=True)
@@ -166,7 +171,7 @@ def is_quick(headers: Headers, body: bytes, wanted: Wanted) -> bool:
         return False
     if kind != "html":
         return size < _QUICK_BYTES / 15 or not wanted.needs_content
-    if wanted.needs_content or wanted.selectors or wanted.sketch:  # a tree can be far larger than its page
+    if wanted.needs_tree:  # a tree can be far larger than its page
         return False
     is_detailed = wanted.needs_texts or wanted.references or not metadata.FIELDS.isdisjoint(wanted.fields)
     most = min(_QUICK_TAGS, _QUICK_TAGS_TIMES_BYTES / (size + 1))
@@ -208,7 +213,10 @@ def _encoding(url: str, headers: Headers, body: bytes) -> str:
 
 def _read_page(document: Document, url: str, headers: Headers, body: bytes, wanted: Wanted) -> None:
     document.encoding = encoding = _encoding(url, headers, body)
-    found = markup.scan(url, body, encoding, wanted.agents, wanted.needs_texts, document.cut)
+    html = text_of(body, encoding) if wanted.needs_tree else ""
+    content = _content_of(html, url, headers, wanted) if wanted.needs_content else None
+    tree = content.source if content else None
+    found = markup.scan(url, body, encoding, wanted.agents, wanted.needs_texts, document.cut, tree)
     document.base_url, document.hrefs, document.texts = found.base_url, found.hrefs, found.texts
     document.directives = directives.robots_directives(headers, found.directives, wanted.agents)
     document.refresh = directives.soonest_refresh(url, headers, found.refresh)
@@ -245,9 +253,16 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
         document.ids, document.is_not_found, document.is_outage, document.feeds = targets.read(
             body, encoding, found.title, with_ids=wanted.as_target
         )
-    if wanted.needs_content or wanted.selectors or wanted.sketch:
-        is_xhtml = "xhtml" in header(headers, b"Content-Type").lower()
-        _read_tree(document, url, text_of(body, encoding), is_xhtml, wanted)
+    if content:
+        _read_content(document, url, content, wanted)
+    if wanted.selectors:
+        from larbinpack.extract.selectors import select
+
+        document.fields |= select(html, wanted.selectors)
+    if wanted.sketch:
+        from larbinpack.seen.near import Sketch
+
+        document.sketch = Sketch.of(html)
 
 
 def _read_sparse_page(document: Document, url: str, body: bytes, encoding: str) -> None:
@@ -260,28 +275,21 @@ def _read_sparse_page(document: Document, url: str, body: bytes, encoding: str) 
             document.is_shell = not document.refresh and sparse.is_shell(page)
 
 
-def _read_tree(document: Document, url: str, html: str, is_xhtml: bool, wanted: Wanted) -> None:
-    if wanted.needs_content:
-        from larbinpack.extract.content import Content
+def _content_of(html: str, url: str, headers: Headers, wanted: Wanted) -> Content:
+    from larbinpack.extract.content import Content
 
-        content = Content(
-            html, url, wanted.select, wanted.exclude, xhtml=is_xhtml, with_anchors="chunks" in wanted.fields
-        )
-        document.fields |= {
-            name: getattr(content, name) for name in ("text", "markdown") if name in wanted.fields
-        }
-        if "chunks" in wanted.fields:
-            document.fields["chunks"] = chunks_of(content.markdown, wanted.chunk_size, url, content.anchors)
-        document.is_shell = document.is_shell or (content.is_shell and not document.refresh)
-        document.select_matched = content.matched if wanted.select else None
-    if wanted.selectors:
-        from larbinpack.extract.selectors import select
+    xhtml, with_anchors = "xhtml" in header(headers, b"Content-Type").lower(), "chunks" in wanted.fields
+    return Content(html, url, wanted.select, wanted.exclude, xhtml=xhtml, with_anchors=with_anchors)
 
-        document.fields |= select(html, wanted.selectors)
-    if wanted.sketch:
-        from larbinpack.seen.near import Sketch
 
-        document.sketch = Sketch.of(html)
+def _read_content(document: Document, url: str, content: Content, wanted: Wanted) -> None:
+    document.fields |= {
+        name: getattr(content, name) for name in ("text", "markdown") if name in wanted.fields
+    }
+    if "chunks" in wanted.fields:
+        document.fields["chunks"] = chunks_of(content.markdown, wanted.chunk_size, url, content.anchors)
+    document.is_shell = document.is_shell or (content.is_shell and not document.refresh)
+    document.select_matched = content.matched if wanted.select else None
 
 
 def _keep_references(document: Document, references: list[Reference]) -> None:

@@ -1,16 +1,19 @@
-"""Read from a page, in one pass and without building a tree, what every crawl needs of it."""
+"""Read from a page what every crawl needs of it: in one pass, unless there is a tree to look it up in."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import frostwork
 import stringzilla
 
 from larbinpack.urls.parse import normalize, split
+
+if TYPE_CHECKING:
+    from turbohtml import Document as Tree
 
 MAX_BASE = 2083  # Scrapy's default for the length of a URL
 MAX_LINKS = 50_000
@@ -19,7 +22,8 @@ MAX_TITLE = 2000
 
 # What a template holds is not in the page, unless the template is a shadow root.
 TEMPLATE = "template:not([shadowrootmode])"
-_LINKS = (":is(a, area)::attr(href)", ":is(frame, iframe)::attr(src)")
+_LINKS = {"href": ("a", "area"), "src": ("frame", "iframe")}
+_NO_REFERRER = "a:is([rel~=noreferrer i], [referrerpolicy=no-referrer i])"
 HIDDEN_FORM = 'form:is([hidden], [style*="display:none"], [style*="display: none"])'  # for password managers
 _OTHER_NAMES = "[name=tdm-reservation i], [name=referrer i]"
 _RELATIONS = "[rel~=next i], [rel~=canonical i], [hreflang]"
@@ -44,9 +48,14 @@ class Markup(NamedTuple):
     tdm_reservations: list[str]
 
 
-def scan(url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bool, cut: Cut) -> Markup:
-    plan, notes = _plans(agents, texts)
-    values, base_url, refresh = _scan(plan, url, body, encoding)
+def scan(
+    url: str, body: bytes, encoding: str, agents: frozenset[str], texts: bool, cut: Cut, tree: Tree | None
+) -> Markup:
+    plan, notes, note_selectors = _plans(agents, texts)
+    if tree is None or texts or not _is_plain(tree):
+        values, base_url, refresh = _scan(plan, url, body, encoding)
+    else:
+        values, base_url, refresh = _look_up(tree, note_selectors), _base_url(None, url), None
     said = notes.extract("".join(values["notes"])).to_dict() if values["notes"] else defaultdict(list)
     hrefs, anchor_texts = without(values["hrefs"], values["inert_hrefs"]), None
     alternates = said["alternates"][:MAX_LINKS]
@@ -134,8 +143,34 @@ def _scan(
     plan: frostwork.Page, url: str, html: bytes | str, encoding: str | None
 ) -> tuple[dict[str, Any], str, frostwork.MetaRefresh | None]:
     found, navigation = plan.extract_with_navigation(html, url, encoding)
-    base_url = normalize(navigation.base_url or "") or normalize(url) or "http://invalid/"
-    return found.to_dict(), base_url, navigation.meta_refresh
+    return found.to_dict(), _base_url(navigation.base_url, url), navigation.meta_refresh
+
+
+def _base_url(declared: str | None, url: str) -> str:
+    return normalize(declared or "") or normalize(url) or "http://invalid/"
+
+
+def _is_plain(tree: Tree) -> bool:
+    """The scanner knows the browsers' rules for these, and sees frames that a tree would leave out."""
+    return not any(map(tree.select_one, ("base", "meta[http-equiv=refresh i]", "frameset")))
+
+
+def _look_up(tree: Tree, note_selectors: tuple[str, ...]) -> dict[str, Any]:
+    """What the scan would find. A tree has an index of tags, which serves only one selector at a time."""
+
+    def values(selector: str, name: str) -> list[str]:
+        return [value for each in tree.select(selector) if (value := each.attr(name)) is not None]
+
+    return {
+        "hrefs": [href for name, tags in _LINKS.items() for tag in tags for href in values(tag, name)],
+        "inert_hrefs": values(f"{TEMPLATE} a", "href") + values(f"{TEMPLATE} iframe", "src")
+        if tree.select_one("template")
+        else [],
+        "no_referrer": values(_NO_REFERRER, "href"),
+        "titles": [title.text for title in tree.select("title:not(svg *, :empty)")],
+        "inner_titles": [],
+        "notes": [note.html for selector in note_selectors for note in tree.select(selector)],
+    }
 
 
 _HREFS = frostwork.Page().field_all("hrefs", "a::attr(href), area::attr(href)")
@@ -146,21 +181,23 @@ _ANCHORS = frostwork.Page().many(
 
 
 @cache
-def _plans(agents: frozenset[str], texts: bool) -> tuple[frostwork.Page, frostwork.Page]:
+def _plans(agents: frozenset[str], texts: bool) -> tuple[frostwork.Page, frostwork.Page, tuple[str, ...]]:
     """One for a page, and one for the few ``meta`` and ``link`` tags that the first cuts out of it.
 
     Each selector is tried on each element, and adds about 3% to the scan.
     """
     names = [name for name in ("robots", *sorted(agents)) if name.replace("-", "_").isidentifier()][:12]
     named = ", ".join(f'[name="{name}" i]' for name in names)
+    links = (f":is({', '.join(tags)})::attr({name})" for name, tags in _LINKS.items())
+    note_selectors = f"meta:is({named}, {_OTHER_NAMES})", f"link:is({_RELATIONS})"
     plan = (
         frostwork.Page()
-        .field_all("hrefs", ", ".join(_LINKS))
+        .field_all("hrefs", ", ".join(links))
         .field_all("inert_hrefs", f"{TEMPLATE} a::attr(href), {TEMPLATE} iframe::attr(src)")
-        .field_all("no_referrer", "a:is([rel~=noreferrer i], [referrerpolicy=no-referrer i])::attr(href)")
+        .field_all("no_referrer", f"{_NO_REFERRER}::attr(href)")
         .field_all("titles", "title::text")
         .field_all("inner_titles", "svg title::text")
-        .field_all("notes", f"meta:is({named}, {_OTHER_NAMES}), link:is({_RELATIONS})")
+        .field_all("notes", ", ".join(note_selectors))
     )
     if texts:
         plan.field("deep_anchor", "[href] [href] [href] [href]::attr(href)")
@@ -173,7 +210,7 @@ def _plans(agents: frozenset[str], texts: bool) -> tuple[frostwork.Page, frostwo
         .field_all("tdm", "meta[name=tdm-reservation i]::attr(content)")
         .field_all("referrer", "meta[name=referrer i]::attr(content)")
     )
-    return plan, notes
+    return plan, notes, note_selectors
 
 
 def _anchors(body: bytes, encoding: str, are_unclosed: bool, cut: Cut) -> list[tuple[str, str]]:

@@ -1,29 +1,32 @@
 """Read costly bodies in other processes, where they can be timed, capped and killed.
 
 A thread waits on the pipes of each busy process, which works on every platform and event loop.
-One process serves until a call has had to wait for it. From then on, a call that finds none idle starts one.
+One process serves until a call has had to wait long for it. Calls that wait go together, since waking
+a thread and a process costs as much as a twentieth of a page.
 """
 
 import asyncio
+import math
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import AsyncExitStack, suppress
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
 
 from larbinpack.errors import FetchError, JobError, PageTrouble, Reason
-from larbinpack.extract.reader import READY, Ending, send
+from larbinpack.extract.reader import READY, Answer, Call, Ending, send
 
 # What one call may use, and how much more for each megabyte that it is given.
 SECONDS, SECONDS_PER_MB = 10.0, 2.0
 MEGABYTES, MEGABYTES_PER_MB = 512, 32
 _PATIENCE = 1.0  # seconds that a call waits for the first process: most crawls never need a second
-_BACKLOG, _BEAT = 8, 0.1  # behind so many calls, answers are handed on only every so many seconds
+_BATCH_CALLS, _BATCH_BYTES = 16, 4 << 20
 _LARGEST_DEFAULT_SIZE = 8  # one crawl cannot feed more
 _MOST_PROCESSES = 4 + _LARGEST_DEFAULT_SIZE  # for one call: all that are idle may be dead
 # No page causes these. A reader's own limits end it in other ways.
@@ -38,6 +41,13 @@ T = TypeVar("T")
 
 class ReaderError(Exception):
     """A call raised in a reader process. The message is its traceback."""
+
+
+class _Waiting(NamedTuple):
+    call: Call
+    size: int
+    answer: asyncio.Future[Answer]
+    patience: asyncio.TimerHandle | None
 
 
 def default_size() -> int:
@@ -57,38 +67,63 @@ class Readers:
         self._threads = ThreadPoolExecutor(size, "larbin-reader") if size else None
         self._processes: set[subprocess.Popen[bytes]] = set()
         self._idle: list[subprocess.Popen[bytes]] = []
-        self._one_at_a_time: asyncio.Lock | None = asyncio.Lock()
         self._lock = threading.Lock()
-        self._calls = 0  # waiting or under way
+        self._waiting: deque[_Waiting] = deque()
+        self._servers: set[asyncio.Task[None]] = set()
+        self._size, self._width = size, 1  # how many processes there may be at most, and for now
         self._is_closed = False
 
     async def run(self, function: Callable[..., T], *args: Any) -> T:
         """Call a module's function in a reader. Raise FetchError if it passes a limit."""
         if self._threads is None:
             return function(*args)
-        self._calls += 1
-        try:
-            result: T = await self._in_turn(self._threads, function, args)
-        finally:
-            self._calls -= 1
-        if self._calls >= _BACKLOG:
-            # Pages that go on together find their code in the processor's cache, which saves a fifth.
-            await asyncio.sleep(_BEAT - asyncio.get_running_loop().time() % _BEAT)
-        return result
+        size = sum(len(each) for each in args if isinstance(each, bytes))
+        seconds = self._seconds + SECONDS_PER_MB * (size >> 20)
+        call = Call(function, args, seconds, self._megabytes + MEGABYTES_PER_MB * (size >> 20))
+        loop = asyncio.get_running_loop()
+        patience = loop.call_later(_PATIENCE, self._widen) if self._width < self._size else None
+        self._waiting.append(waiting := _Waiting(call, size, loop.create_future(), patience))
+        self._start_servers()
+        ending, value = await waiting.answer
+        if ending is Ending.RETURNED:
+            result: T = value
+            return result
+        raise value if ending is Ending.FAILED else ReaderError(value)
 
-    async def _in_turn(
-        self, threads: ThreadPoolExecutor, function: Callable[..., Any], args: tuple[Any, ...]
-    ) -> Any:
-        async with AsyncExitStack() as turn:
-            if self._one_at_a_time:
-                try:
-                    async with asyncio.timeout(_PATIENCE):
-                        await turn.enter_async_context(self._one_at_a_time)
-                except TimeoutError:
-                    self._one_at_a_time = None
-            if self._is_closed:
-                raise asyncio.CancelledError
-            return await asyncio.wrap_future(threads.submit(self._call, function, args))
+    def _widen(self) -> None:
+        self._width = self._size
+        self._start_servers()
+
+    def _start_servers(self) -> None:
+        for _ in range(min(self._width - len(self._servers), len(self._waiting))):
+            self._servers.add(asyncio.create_task(self._serve()))
+
+    async def _serve(self) -> None:
+        batch: list[_Waiting] = []
+        try:
+            while (batch := self._take_batch()) and not self._is_closed:
+                calls = [each.call for each in batch]
+                answers = await asyncio.get_running_loop().run_in_executor(self._threads, self._answer, calls)
+                for each, answer in zip(batch, answers, strict=True):
+                    if not each.answer.done():
+                        each.answer.set_result(answer)
+        finally:
+            self._servers.discard(asyncio.current_task())
+            for each in (*batch, *self._waiting):  # none is left, unless the pool or the loop is closing
+                each.answer.cancel()
+
+    def _take_batch(self) -> list[_Waiting]:
+        """No more than one process's share of those that wait."""
+        most, room = min(_BATCH_CALLS, math.ceil(len(self._waiting) / self._width)), _BATCH_BYTES
+        batch: list[_Waiting] = []
+        while self._waiting and len(batch) < most and (self._waiting[0].size < room or not batch):
+            first = self._waiting.popleft()
+            if first.patience:
+                first.patience.cancel()
+            if not first.answer.cancelled():
+                batch.append(first)
+                room -= first.size
+        return batch
 
     def close(self) -> None:
         """End the processes at once. Calls under way are cancelled."""
@@ -101,39 +136,50 @@ class Readers:
         for process in list(self._processes):
             self._end(process)
 
-    def _call(self, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        given = sum(len(each) for each in args if isinstance(each, bytes)) >> 20
-        seconds = self._seconds + SECONDS_PER_MB * given
-        megabytes = self._megabytes + MEGABYTES_PER_MB * given
+    def _answer(self, calls: list[Call]) -> list[Answer]:
+        """If a process gives out, each call is made again alone, to find the one that is to blame."""
+        try:
+            if len(calls) > 1 and isinstance(answers := self._ask(calls), list):
+                return answers
+            return [self._answer_alone(call) for call in calls]
+        except CancelledError:
+            raise
+        except Exception as error:  # no process starts, say
+            return [(Ending.FAILED, error)] * len(calls)
+
+    def _answer_alone(self, call: Call) -> Answer:
         strikes = 0  # the first process may give out because of what it has read before
         for _ in range(_MOST_PROCESSES):
-            if strikes == 2:
-                raise FetchError(
-                    Reason.TOO_COSTLY, f"reading it takes over {megabytes} MB, or crashes the parser"
+            if isinstance(outcome := self._ask([call]), list):
+                return outcome[0]
+            if sys.platform != "win32" and outcome == -signal.SIGPROF:
+                return Ending.FAILED, FetchError(
+                    Reason.TOO_COSTLY, f"reading it takes over {call.seconds:g} s"
                 )
-            if not (process := self._take_process()):
-                continue
-            assert process.stdin and process.stdout
-            try:
-                send(process.stdin, (function, args, seconds, megabytes << 20))
-                ending, value = pickle.load(process.stdout)
-            except (OSError, EOFError, pickle.UnpicklingError):
-                code = self._end(process)
-                if sys.platform != "win32" and code == -signal.SIGPROF:
-                    raise FetchError(Reason.TOO_COSTLY, f"reading it takes over {seconds:g} s") from None
-                strikes += -code not in _FROM_OUTSIDE
-                continue
-            if ending is Ending.OUT_OF_MEMORY:
-                self._end(process, is_alive=True)  # to give its memory back
-                strikes += 1
-                continue
-            self._idle.append(process)
-            if ending is Ending.RETURNED:
-                return value
-            raise value if ending is Ending.FAILED else ReaderError(value)
-        if self._is_closed:
-            raise CancelledError
-        raise PageTrouble(Reason.EARLY_STOP, "its reader process was killed again and again", is_left=True)
+            if (strikes := strikes + (-outcome not in _FROM_OUTSIDE)) == 2:
+                why = f"reading it takes over {call.megabytes} MB, or crashes the parser"
+                return Ending.FAILED, FetchError(Reason.TOO_COSTLY, why)
+        why = "its reader process was killed again and again"
+        return Ending.FAILED, PageTrouble(Reason.EARLY_STOP, why, is_left=True)
+
+    def _ask(self, calls: list[Call]) -> list[Answer] | int:
+        """Return the answers, or the exit code of a process that gave out."""
+        if not (process := self._take_process()):
+            return -signal.SIGTERM
+        assert process.stdin and process.stdout
+        try:
+            send(process.stdin, calls)
+            answers: list[Answer] = pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            code = self._end(process)
+            if self._is_closed:
+                raise CancelledError from None
+            return code
+        if any(ending is Ending.OUT_OF_MEMORY for ending, _ in answers):
+            self._end(process, is_alive=True)  # to give its memory back
+            return 1
+        self._idle.append(process)
+        return answers
 
     def _take_process(self) -> subprocess.Popen[bytes] | None:
         """None if a new one is killed as it starts."""

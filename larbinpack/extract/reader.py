@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from larbinpack.errors import FetchError
 
@@ -21,11 +21,21 @@ READY = b"larbinpack reader ready\n"
 _PR_SET_PDEATHSIG = 1
 
 
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    seconds: float
+    megabytes: int
+
+
 class Ending(Enum):
     RETURNED = "returned"
     FAILED = "failed"  # with a FetchError
     OUT_OF_MEMORY = "out of memory"
     RAISED = "raised"
+
+
+Answer = tuple[Ending, Any]
 
 
 def send(pipe: IO[bytes], message: Any) -> None:
@@ -39,6 +49,7 @@ def main() -> None:
     gc.set_threshold(30_000)  # a page's objects die with it, and need no collector
     _die_with_parent()
     _widen_pipes()
+    _prepare_limits()
     calls, answers = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     silence = os.open(os.devnull, os.O_WRONLY)
     os.dup2(silence, 1)
@@ -47,16 +58,14 @@ def main() -> None:
     answers.flush()
     with suppress(EOFError, BrokenPipeError):
         while True:
-            send(answers, _answer(*pickle.load(calls)))
+            send(answers, list(map(_answer, pickle.load(calls))))
             faulthandler.cancel_dump_traceback_later()  # that clock would run on while this is idle
 
 
-def _answer(
-    function: Callable[..., Any], args: tuple[Any, ...], seconds: float, memory: int
-) -> tuple[Ending, Any]:
-    _limit(seconds, memory)
+def _answer(call: Call) -> Answer:
+    _limit(call.seconds, call.megabytes << 20)
     try:
-        return Ending.RETURNED, function(*args)
+        return Ending.RETURNED, call.function(*call.args)
     except FetchError as error:
         return Ending.FAILED, error
     except (MemoryError, RecursionError):
@@ -65,15 +74,21 @@ def _answer(
         return Ending.RAISED, traceback.format_exc()
 
 
+def _prepare_limits() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
 def _limit(seconds: float, memory: int) -> None:
     if sys.platform == "win32":
         faulthandler.dump_traceback_later(seconds * 10, exit=True)  # it has no timer for CPU time
     else:
         import resource
 
-        signal.signal(signal.SIGPROF, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_PROF, seconds)
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(ValueError, OSError):  # macOS has no such limit, and the user's may be lower
             resource.setrlimit(resource.RLIMIT_AS, (memory, resource.getrlimit(resource.RLIMIT_AS)[1]))
 

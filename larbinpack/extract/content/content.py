@@ -11,7 +11,7 @@ import turbohtml
 from turbohtml import Document, Element, Text
 
 from larbinpack.extract.chunks import name_of
-from larbinpack.extract.content.document import flatten, parse
+from larbinpack.extract.content.document import flatten, parse, settle
 from larbinpack.extract.content.frames import is_only_a_frame
 from larbinpack.extract.content.manuals import content_of_manual
 from larbinpack.extract.content.render import base_of, to_markdown, to_text
@@ -81,8 +81,13 @@ class Content:
         return self._select is None and is_only_a_frame(self._document)
 
     @cached_property
-    def _document(self) -> Document:
+    def source(self) -> Document:
+        """The page as it was sent, until anything else is asked for."""
         return parse(self._html, self._xhtml)
+
+    @cached_property
+    def _document(self) -> Document:
+        return settle(self.source)
 
     @cached_property
     def _matches(self) -> list[Element]:

@@ -32,10 +32,24 @@ class PageHead(NamedTuple):
 
 def parse(html: str, xhtml: bool) -> Document:
     if xhtml:
-        html = _CDATA.sub(lambda section: turbohtml.escape(section[1]), html)
-        # An HTML parser takes <script/> or <title/> as open, and the rest of the page as its content.
-        html = _SELF_CLOSED.sub(r"<\1\2></\1>", html)
-    document = turbohtml.parse(html, positions=False, allow_declarative_shadow_roots=False)
+        return _parse(_closed(_CDATA.sub(lambda section: turbohtml.escape(section[1]), html)))
+    document = _parse(html)
+    # A browser that runs scripts never reads a tracker's <noscript><iframe/>, so its author does not notice.
+    is_swallowed = any("</noscript" in frame.text for frame in document.select("iframe"))
+    return _parse(_closed(html)) if is_swallowed else document
+
+
+def _parse(html: str) -> Document:
+    return turbohtml.parse(html, positions=False, allow_declarative_shadow_roots=False)
+
+
+def _closed(html: str) -> str:
+    """An HTML parser takes <script/> or <iframe/> as open, and the rest of the page as its content."""
+    return _SELF_CLOSED.sub(r"<\1\2></\1>", html)
+
+
+def settle(document: Document) -> Document:
+    """Move what templates hold or stand for to where it is shown."""
     templates = document.select("template")
     if slots := [template for template in templates if ":" in (template.attr("id") or "")]:
         _fill_slots(document, slots)

@@ -1,15 +1,15 @@
 """A small graph network that scores each run of text: above 0, it is more likely content than not.
 
 Each node starts from its own numbers and words. In each round it then hears from its subtree, its
-ancestors and its neighbours, and learns where the rest of the likely content lies. `logits` uses only
-what NumPy and PyTorch spell alike, so that training runs this same code.
+ancestors and its neighbours, and learns where the rest of the likely content lies. `logits` uses either
+NumPy or PyTorch, so that training runs this same code.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import IO, Any
 
 import numpy as np
@@ -58,45 +58,44 @@ def graph_of(tree: Tree) -> Graph:
     return Graph(numbers, sizes, below_root, labels, parents, lasts, roots, previous, following)
 
 
-def logits(weights: Mapping[str, Array], graph: Graph, words: Array) -> list[Array]:
+def logits(weights: Mapping[str, Array], graph: Graph, words: Array, library: ModuleType) -> list[Array]:
     """Score every node before each round and after the last. `words` is what each node's words say."""
+
+    def take(values: Array, rows: Array) -> Array:
+        """Both libraries pick rows slowly by subscript."""
+        return values.take(rows, 0) if library is np else values.index_select(0, rows)
 
     def project(values: Array, name: str) -> Array:
         return (values.reshape(-1, ROWS, values.shape[1]) @ weights[name]).reshape(len(values), -1)
 
     def subtree_sums(values: Array) -> Array:
         through = values.cumsum(0)
-        return through[graph.lasts] - through + values
+        return take(through, graph.lasts) - through + values
 
     parents, roots = graph.parents, graph.roots
     votes = graph.sizes**0.5 + 0.05
-    total_votes = subtree_sums(votes)
-    state = (project(graph.numbers, "numbers") + words + weights["bias"]).clip(0, None)
+    weight_of_a_vote = 1 / subtree_sums(votes)
+    grandparents = parents[parents]
+    hops = parents, grandparents, grandparents[grandparents]  # each doubles the ancestors that are summed
+    ones = library.ones_like(votes)
+    state = project(library.concatenate([graph.numbers, words, ones], 1), "start").clip(0, None)
     scores = [project(state, "score0")]
     for n in range(1, ROUNDS + 1):
-        inside = subtree_sums(state * votes) / total_votes
-        above, hop = project(state, f"above{n}") * graph.below_root, parents
-        for _ in range(3):  # each hop doubles the ancestors that are summed
-            above, hop = above + above[hop], hop[hop]
+        inside = subtree_sums(state * votes) * weight_of_a_vote
+        above = state * graph.below_root
+        for hop in hops:
+            above = above + take(above, hop)
 
-        content = graph.sizes / (1 + math.e ** -scores[-1].clip(-20, 20))
+        content = graph.sizes / (1 + library.exp(-scores[-1].clip(-20, 20)))
         held = subtree_sums(content)
         before = content.cumsum(0) - content
-        page = held[roots] + 0.1
-        share, earlier = held / page, (before - before[roots]) / page
-        heard = (
-            project(state, f"own{n}")
-            + project(state, f"previous{n}")[graph.previous]
-            + project(state, f"following{n}")[graph.following]
-            + project(inside, f"inside{n}")
-            + (project(inside, f"parent{n}") + share * weights[f"parent_share{n}"])[parents]
-            + (project(inside, f"page{n}") + weights[f"bias{n}"])[roots]
-            + above
-            + share * weights[f"share{n}"]
-            + earlier * weights[f"earlier{n}"]
-            + earlier * (1 - earlier - share) * weights[f"amid{n}"]
-        )
-        state = state + project(heard.clip(0, None), f"update{n}")
+        page = take(held, roots) + 0.1
+        share, earlier = held / page, (before - take(before, roots)) / page
+        heard = [above, state, take(state, graph.previous), take(state, graph.following)]
+        heard += [inside, take(inside, parents), take(inside, roots)]
+        heard += [share, take(share, parents), earlier, earlier * (1 - earlier - share), ones]
+        hidden = project(library.concatenate(heard, 1), f"hear{n}").clip(0, None)
+        state = state + project(hidden, f"update{n}")
         scores.append(project(state, f"score{n}"))
     return scores
 
@@ -107,29 +106,26 @@ class Model:
     def __init__(self, file: IO[bytes]) -> None:
         with np.load(file) as stored:
             arrays = dict(stored)
-        self._names, self._openings = arrays.pop("names"), arrays.pop("openings")
+        self._vocabulary = arrays.pop("vocabulary")
         self._weights = {name: array.astype(np.float32) for name, array in arrays.items()}
 
     def score(self, tree: Tree) -> Floats:
         """Return a logit for each run."""
-        graph, weights = graph_of(tree), self._weights
-        names = _bags(weights["name_vectors"], *known(tree.name_words, self._names), len(graph.sizes))
-        openings = _bags(
-            weights["opening_vectors"], *known(tree.opening_words, self._openings), len(tree.leaves)
-        )
-        words = names[graph.labels]
-        words[tree.leaves] += openings
-        scores: Floats = logits(weights, graph, words)[-1][tree.leaves, 0]
+        graph, weights, phrases = graph_of(tree), self._weights, tree.first_opening + len(tree.leaves)
+        bags = _bags(weights["vectors"], *known(tree.words, self._vocabulary), phrases)
+        words: Floats = np.take(bags, graph.labels, 0)
+        words[tree.leaves] += bags[tree.first_opening :]
+        scores: Floats = logits(weights, graph, words, np)[-1][tree.leaves, 0]
         return scores
 
 
 def _bags(vectors: Floats, ids: Indexes, owners: Indexes, count: int) -> Floats:
     """Sum each owner's vectors, over the root of their number. `owners` is sorted."""
-    through = np.zeros((len(ids) + 1, vectors.shape[1]), np.float32)
-    vectors.take(ids, 0).cumsum(0, out=through[1:])
     sizes = np.bincount(owners, minlength=count)
-    ends = sizes.cumsum()
-    bags: Floats = (through[ends] - through[ends - sizes]) / np.sqrt(sizes + 1, dtype=np.float32)[:, None]
+    bags: Floats = np.zeros((count, vectors.shape[1]), np.float32)
+    has_words = sizes.nonzero()[0]
+    bags[has_words] = np.add.reduceat(vectors.take(ids, 0), (sizes.cumsum() - sizes).take(has_words))
+    bags /= np.sqrt(sizes[:, None] + 1, dtype=np.float32)
     return bags
 
 

@@ -1,6 +1,6 @@
 """A page as a flat list of its containers and runs of text, made in one pass over the tree."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,18 @@ from turbohtml import Element, Node, Text
 
 Flags = NDArray[np.bool_]
 
-HEADING_NAMES = ("h1 ", "h2 ", "h3 ", "h4 ", "h5 ", "h6 ")  # how their names begin
-_LINK_SHARE = 0.9  # of a run that counts as a link
-
 # List items are not among them, so that a plain list is one run and is kept or dropped whole.
 _BLOCK_TAGS = """address article aside blockquote center details div dl fieldset figcaption figure footer form
 h1 h2 h3 h4 h5 h6 header main nav ol p pre section summary table td th ul"""
 _BLOCKS = frozenset(_BLOCK_TAGS.split())
 _MARKED = "[role], [itemprop], [hidden], [aria-hidden=true], [style*=none]"
 _MAX_NAME = 100
-_SHORT_RUN = 200
+_LINK_SHARE = 0.9  # of a run that counts as a link
+_SHORT_RUN = 200  # characters
+
+_CODE, _CELL, _H1, _H2, _LESSER_HEADING = range(1, 6)
+_KINDS = {"pre": _CODE, "td ": _CELL, "th ": _CELL, "h1 ": _H1, "h2 ": _H2}
+_KINDS |= dict.fromkeys(("h3 ", "h4 ", "h5 ", "h6 "), _LESSER_HEADING)
 
 
 class Outline:
@@ -29,31 +31,34 @@ class Outline:
     """
 
     def __init__(self, root: Element) -> None:
-        self.parents = [0]  # of each entry
-        self.ends = [0]  # the first entry that is not within it
-        self.names = [f"body {root.attr('class') or ''}"[:_MAX_NAME]]
-        self.containers = {0: root}
-        self.runs: dict[int, list[Node]] = {}
+        self.parents: list[int] = []  # of each entry
+        self.ends: list[int] = []  # the first entry that is not within it
+        self.firsts: list[Node] = []  # the container itself, or the first node of the run
+        self.runs: dict[int, Sequence[Node]] = {}
         self.texts: list[str] = []  # of each run
-        self.link_shares: list[float] = []
-        self.link_counts: list[int] = []
         self.blanks: list[tuple[int, Element]] = []  # elements without text, after their containers' entries
 
-        self._marks = {element: _marks(element) for element in root.select(_MARKED)}
         self._holders = _holders(root)
-        self._link_texts: dict[Node, list[str]] = {}
-        self._find_links(root)
-        self._walk(root)
-        self.ends[0] = len(self.parents)
+        self._add_container(0, root)
+        self.names = self._names(root)
         self.run_names = [self.names[run] for run in self.runs]
         self.run_entries = np.fromiter(self.runs, np.intp, len(self.runs))
         self.end_entries = np.array(self.ends)
-        self.is_link: Flags = np.array(self.link_shares, float) > _LINK_SHARE
+        links = self._links(root)
+        self.link_counts: NDArray[np.float64] = links[0]
+        self.link_shares: NDArray[np.float64] = links[1]
+        self.is_link: Flags = self.link_shares > _LINK_SHARE
+        kinds = np.array([_KINDS.get(name[:3], 0) for name in self.run_names])
+        self.is_h1: Flags = kinds == _H1
+        self.is_h2: Flags = kinds == _H2
+        self.is_heading: Flags = kinds >= _H1
+        self.is_code: Flags = kinds == _CODE
+        self.is_cell: Flags = kinds == _CELL
 
     def totals(self, amounts: NDArray[Any]) -> NDArray[np.float64]:
         """Given an amount for each run, return the sum within each entry."""
         before = np.zeros(len(self.parents) + 1)
-        before[self.run_entries + 1] = amounts
+        before[1:][self.run_entries] = amounts
         before = before.cumsum()
         totals: NDArray[np.float64] = before[self.end_entries] - before[:-1]
         return totals
@@ -65,111 +70,101 @@ class Outline:
             flags[entry : self.ends[entry]] = mark
         return flags[self.run_entries]
 
-    def runs_named(self, *beginnings: str) -> Flags:
-        return np.array([name.startswith(beginnings) for name in self.run_names])
-
     def opened_by(self, entry: int) -> int:
         """The outermost entry that begins with this one."""
         while entry and self.parents[entry] == entry - 1:
             entry -= 1
         return entry
 
-    def _find_links(self, root: Element) -> None:
-        """Credit each link to the child of a container that it is in."""
-        holders = self._holders
-        for link in root.select("a[href]"):
-            if link not in holders:
-                piece: Node = link
-                while (parent := piece.parent) is not None and parent not in holders:
-                    piece = parent
-                self._link_texts.setdefault(piece, []).append(link.text)
-
-    def _walk(self, root: Element) -> None:
-        parents, names, holders = self.parents, self.names, self._holders
-        stack: list[tuple[int, Iterator[Node], bool]] = [(0, iter(root), False)]
-        while stack:
-            entry, children, in_link = stack[-1]
-            loose: list[Node] = []
-            for child in children:
-                if type(child) is not Element:
-                    if type(child) is Text and (loose or not child.data.isspace()):
-                        loose.append(child)
-                    continue
-                tag = child.tag
-                is_container = child in holders
-                if not is_container and tag not in _BLOCKS:
+    def _add_container(self, parent: int, container: Element) -> None:
+        """The parser limits the depth of a tree, and so of this recursion."""
+        parents, holders, blanks = self.parents, self._holders, len(self.blanks)
+        entry = len(parents)
+        parents.append(parent)
+        self.ends.append(0)
+        self.firsts.append(container)
+        loose: list[Node] = []
+        for child in container.children:
+            if type(child) is not Element:
+                if type(child) is Text and (loose or not child.data.isspace()):
                     loose.append(child)
-                    continue
+            elif (is_container := child in holders) or child.tag in _BLOCKS:
                 if loose:
-                    self._add_run(entry, loose, in_link)
+                    self._add_run(entry, loose, "".join([node.text for node in loose]))
                     loose = []
                 if is_container:
-                    self.containers[len(parents)] = child
-                    stack.append((len(parents), iter(child), in_link or tag == "a"))
-                    parents.append(entry)
-                    self.ends.append(0)
-                    names.append("")
-                    break
-                self._add_run(entry, [child], in_link)
+                    self._add_container(entry, child)
+                else:
+                    self._add_run(entry, (child,), child.text)
             else:
-                if loose:
-                    self._add_run(entry, loose, in_link)
-                stack.pop()
-                if stack:
-                    self._close(entry)
+                loose.append(child)
+        if loose:
+            self._add_run(entry, loose, "".join([node.text for node in loose]))
+        self.ends[entry] = end = len(parents)
+        if end == entry + 1 and entry:  # it holds no text
+            del parents[entry], self.ends[entry], self.firsts[entry]
+            self.blanks[blanks:] = [(parent, container)]
 
-    def _close(self, entry: int) -> None:
-        if entry < len(self.parents) - 1:
-            self.names[entry], self.ends[entry] = self._name(self.containers[entry]), len(self.parents)
+    def _add_run(self, parent: int, nodes: Sequence[Node], text: str) -> None:
+        if text := text.strip():
+            entry = len(self.parents)
+            self.runs[entry] = nodes
+            self.parents.append(parent)
+            self.ends.append(entry + 1)
+            self.firsts.append(nodes[0])
+            self.texts.append(" ".join(text.split()) if "\n" in text or "  " in text else text)
             return
-        while self.blanks and self.blanks[-1][0] == entry:
-            self.blanks.pop()
-        self.names.pop()
-        self.ends.pop()
-        self.blanks.append((self.parents.pop(), self.containers.pop(entry)))
+        for node in nodes:
+            if type(node) is Element:
+                self.blanks.append((parent, node))
 
-    def _add_run(self, parent: int, nodes: list[Node], in_link: bool) -> None:
-        first = nodes[0]
-        if len(nodes) == 1:
-            raw, links = first.text, self._link_texts.get(first)
-        else:
-            raw = "".join([node.text for node in nodes])
-            links = [text for node in nodes for text in self._link_texts.get(node, ())]
-        text = raw.strip()
-        if not text:
-            self.blanks += [(parent, node) for node in nodes if type(node) is Element]
-            return
-        if "\n" in text or "  " in text:
-            text = " ".join(text.split())
-        name = "text"
-        if type(first) is Element:
-            name = self._name(first)
-            if len(text) < _SHORT_RUN and (inner := next(first.iter_elements(), None)):
-                name += f" {inner.tag} {inner.attr('class') or ''}"[:_MAX_NAME]
-        self.runs[len(self.parents)] = nodes
-        self.parents.append(parent)
-        self.ends.append(len(self.parents))
-        self.names.append(name)
-        self.texts.append(text)
-        self.link_counts.append(len(links) if links else in_link)
-        if links and not in_link:
-            self.link_shares.append(min(1, len(" ".join("".join(links).split())) / len(text)))
-        else:
-            self.link_shares.append(in_link)
+    def _names(self, root: Element) -> list[str]:
+        """A short run also bears the name of the first element in it."""
+        marks = {element: _marks(element) for element in root.select(_MARKED)}
+        names = [
+            f"{each.tag} {marks.get(each, '')}{each.attr('class') or ''} {each.attr('id') or ''}"[:_MAX_NAME]
+            if type(each) is Element
+            else "text"
+            for each in self.firsts
+        ]
+        for run, text in zip(self.runs, self.texts, strict=True):
+            if len(text) < _SHORT_RUN and (inner := self.firsts[run].find()):
+                names[run] += f" {inner.tag} {inner.attr('class') or ''}"[:_MAX_NAME]
+        names[0] = f"body {root.attr('class') or ''}"[:_MAX_NAME]
+        return names
 
-    def _name(self, element: Element) -> str:
-        marks = self._marks.get(element, "")
-        return f"{element.tag} {marks}{element.attr('class') or ''} {element.attr('id') or ''}"[:_MAX_NAME]
+    def _links(self, root: Element) -> NDArray[np.float64]:
+        """For each run: how many links it has, and their share of its text."""
+        run_of = {node: n for n, nodes in enumerate(self.runs.values()) for node in nodes}
+        linked: dict[int, list[str]] = {}
+        cards = []
+        for link in root.select("a[href]"):
+            if link in self._holders:
+                cards.append(link)
+                continue
+            node: Node | None = link
+            while node is not None and node not in run_of:
+                node = node.parent
+            if node is not None:
+                linked.setdefault(run_of[node], []).append(link.text)
+        figures = np.zeros((2, len(self.runs)))
+        for n, texts in linked.items():
+            figures[0, n] = len(texts)
+            figures[1, n] = min(1, len(" ".join("".join(texts).split())) / len(self.texts[n]))
+        if cards:
+            entry_of = dict(zip(self.firsts, range(len(self.firsts)), strict=True))
+            in_card = self.flags((entry_of[card], True) for card in cards if card in entry_of)
+            np.maximum(figures, in_card, out=figures)
+        return figures
 
 
 def _holders(root: Element) -> set[Node | None]:
     """Find the containers. Code is one run, whatever its lines are made of, and so is a headline."""
     holders: set[Node | None] = {root}
-    for block in root.iter_elements(_BLOCKS):
-        parent = block.parent
-        while parent is not None and parent not in holders:
-            holders.add(parent)
-            parent = parent.parent
+    parents = {block.parent for block in root.iter_elements(_BLOCKS)}
+    while parents := parents - holders:
+        holders |= parents
+        parents = {each.parent for each in parents if each is not None}
     for block in root.iter_elements(("pre", "h1")):
         if block in holders and (block.tag == "pre" or len(block.text) < _SHORT_RUN):  # or it was left open
             holders.difference_update(block.iter_elements(include_self=True))

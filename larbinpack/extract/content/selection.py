@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from turbohtml import Document, Element
+from turbohtml import Document, Element, Node
 
 from larbinpack.extract import jsonld
 from larbinpack.extract.content import shop_markup
@@ -34,7 +34,7 @@ def main_content(document: Document, *, is_whole: bool) -> Element:
     tree = tree_of(outline, head)
     verdict = Verdict(outline, tree, shipped_model().score(tree), head, types)
     if verdict.headline is not None:
-        heading = list(outline.runs.values())[verdict.headline][0]
+        heading = outline.firsts[outline.run_entries[verdict.headline]]
         heading.wrap(Element("div", {HEADLINE: ""}))
     _prune(outline, verdict.kept, tree.sizes)
     if verdict.is_shop:
@@ -54,8 +54,8 @@ def _prune(outline: Outline, kept: Flags, sizes: Floats) -> None:
     for entry, parent in enumerate(outline.parents):
         if wanted[entry] or not wanted[parent]:
             continue
-        block = outline.containers.get(entry)
-        if block is None:
+        block = outline.firsts[entry]
+        if entry in outline.runs:
             for node in outline.runs[entry]:
                 node.extract()
         elif keeps_pictures(parent) and (picture := _captioned_picture(block)):
@@ -67,7 +67,7 @@ def _prune(outline: Outline, kept: Flags, sizes: Floats) -> None:
             blank.extract()
 
 
-def _captioned_picture(block: Element) -> Element | None:
-    if block.tag == "figure" or "caption" in (block.attr("class") or ""):
+def _captioned_picture(block: Node) -> Element | None:
+    if isinstance(block, Element) and (block.tag == "figure" or "caption" in (block.attr("class") or "")):
         return block.select_one("img")
     return None

@@ -7,10 +7,11 @@ import numpy as np
 
 from larbinpack.extract.content.document import PageHead
 from larbinpack.extract.content.features import Floats, Tree
-from larbinpack.extract.content.outline import HEADING_NAMES, Flags, Outline
+from larbinpack.extract.content.outline import Flags, Outline
 
 _LEAST_CARDS = 6
 _OFFER_RUNS = 8
+_MOST_COMPARED = 8
 _SHARE_OF_FOUND_CARDS = 0.1
 _LEAST_SCORE_OF_A_NAME = -2.5
 # In bytes of text:
@@ -56,28 +57,26 @@ class Shop:
 
     def clutter(self, kept: Flags) -> Flags:
         """What goes, of the runs that the network has kept."""
-        asides = self._unless_all(self._asides(kept) | self._controls(kept), kept)
+        asides = self._unless_all(self._asides(kept) | self.controls(kept), kept)
         if not self._sells:  # it may be a price list, whose comparison and terms are its content
-            asides &= ~self._outline.runs_named("td ", "th ", "p ")
+            asides &= ~(self._outline.is_cell | [name.startswith("p ") for name in self._outline.run_names])
         asides |= self.repeats(kept & ~asides)
         if (self.is_product or self.offer) and self._head.kind.endswith(("product", "item")):
             # A line that is only a link leads to another product.
-            asides |= self._unless_all(
-                self._outline.is_link & ~self._outline.runs_named("h1 "), kept & ~asides
-            )
+            asides |= self._unless_all(self._outline.is_link & ~self._outline.is_h1, kept & ~asides)
         return asides
 
     def repeats(self, kept: Flags) -> Flags:
         """Shops hold a text once for each size of screen, and its opening once more before "Read more"."""
         texts, tree = self._outline.texts, self._tree
         is_long = tree.sizes >= (_LEAST_REPEAT if self.is_product else _LEAST_PARAGRAPH)
-        runs = (kept & is_long & ~tree.is_price & ~self._outline.runs_named("td ", "th ")).nonzero()[0]
-        found, seen, by_opening = np.zeros_like(kept), set(), dict[str, str]()
+        runs = (kept & is_long & ~tree.is_price & ~self._outline.is_cell).nonzero()[0]
+        found, by_opening = np.zeros_like(kept), dict[str, list[str]]()
         for n in sorted(runs.tolist(), key=lambda n: -len(texts[n])):
             text = texts[n].rstrip(".…")
-            found[n] = text in seen or by_opening.get(text[:_LONGEST_LABEL], "").startswith(text)
-            seen.add(text)
-            by_opening.setdefault(text[:_LONGEST_LABEL], text)
+            longer = by_opening.setdefault(text[:_LONGEST_LABEL], [])
+            found[n] = any(each.startswith(text) for each in longer[-_MOST_COMPARED:])
+            longer.append(text)
         return found
 
     def description(self, kept: Flags) -> list[int]:
@@ -91,7 +90,7 @@ class Shop:
         cards, sizes, is_price = self._cards, self._tree.sizes, self._tree.is_price
         if not cards.any() or self._is_about_one_product():
             return np.zeros_like(kept)
-        is_name = (self._outline.runs_named(*HEADING_NAMES) | self._outline.is_link) & (sizes > _LEAST_NAME)
+        is_name = (self._outline.is_heading | self._outline.is_link) & (sizes > _LEAST_NAME)
         if sizes[cards & kept].sum() > _SHARE_OF_FOUND_CARDS * sizes[cards].sum():
             return cards & (self._price_tags() | (is_name & (scores > _LEAST_SCORE_OF_A_NAME)))
         # The network has passed over them. Below other content, it is right to.
@@ -124,7 +123,7 @@ class Shop:
         outline, tree = self._outline, self._tree
         if tree.is_price.sum() < _LEAST_CARDS:
             return np.zeros_like(tree.is_price)
-        is_card = (outline.totals(tree.is_price) > 0) & (outline.totals(np.array(outline.link_counts)) > 0)
+        is_card = (outline.totals(tree.is_price) > 0) & (outline.totals(outline.link_counts) > 0)
         is_card &= outline.totals(tree.sizes) < _LARGEST_CARD
         parents = np.array(outline.parents)
         is_card[1:] &= np.bincount(parents[1:], is_card[1:])[parents[1:]] >= _LEAST_CARDS
@@ -133,28 +132,25 @@ class Shop:
     def _asides(self, kept: Flags) -> Flags:
         """Reviews, filters, small print and other products, but nothing that holds the page's h1."""
         outline, tree = self._outline, self._tree
-        headlines, held = outline.totals(outline.runs_named("h1 ")), outline.totals(tree.sizes * kept)
+        headlines, held = outline.totals(outline.is_h1), outline.totals(tree.sizes * kept)
         entries = [entry for entry in held.nonzero()[0].tolist() if _is_aside(outline.names[entry])]
         if self.is_product or self.offer:
-            for run, name, text in zip(outline.runs, outline.run_names, outline.texts, strict=True):
-                if name.startswith(HEADING_NAMES) and _ASIDE_HEADING.match(text[:_LONGEST_LABEL]):
-                    entries.append(outline.opened_by(run))
+            for n in outline.is_heading.nonzero()[0].tolist():
+                if _ASIDE_HEADING.match(outline.texts[n][:_LONGEST_LABEL]):
+                    entries.append(outline.opened_by(int(outline.run_entries[n])))
         else:  # a form sorts, filters or fills the cart, unless the goods are in it
             prices = outline.totals(tree.is_price)
             forms = (entry for entry, name in enumerate(outline.names) if name.startswith("form "))
             entries += [entry for entry in forms if 2 * prices[entry] < prices[0]]
         return outline.flags((entry, True) for entry in entries if entry and not headlines[entry])
 
-    def _controls(self, kept: Flags) -> Flags:
+    def controls(self, kept: Flags) -> Flags:
         """Buttons and their like, but for one that asks a question and opens its answer."""
         outline, tree = self._outline, self._tree
-        found = kept & (tree.sizes < _LONGEST_CONTROL) & ~tree.is_price
+        found = kept & (tree.sizes < _LONGEST_CONTROL) & ~(tree.is_price | outline.is_h1 | outline.is_cell)
         for n in found.nonzero()[0].tolist():
             name, text = outline.run_names[n], outline.texts[n]
-            is_button = " button " in f" {name}" and not text.endswith("?")
-            found[n] = not name.startswith(("h1 ", "td ", "th ")) and (
-                is_button or bool(_COMMAND.match(text))
-            )
+            found[n] = (" button " in f" {name}" and not text.endswith("?")) or bool(_COMMAND.match(text))
         return found
 
     def _unless_all(self, found: Flags, kept: Flags) -> Flags:

@@ -9,11 +9,12 @@ import re
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from larbinpack.extract.content.document import PageHead
 from larbinpack.extract.content.features import Floats, Tree
 from larbinpack.extract.content.furniture import is_clutter
-from larbinpack.extract.content.outline import HEADING_NAMES, Flags, Outline
+from larbinpack.extract.content.outline import Flags, Outline
 from larbinpack.extract.content.shops import Shop
 from larbinpack.extract.content.tidy import PERMALINK_SIGNS
 
@@ -29,7 +30,7 @@ _LEAST_CONTENT = 200
 _AMPLE_CONTENT = 1000
 _SENTENCE = 40
 
-_LABELS = (*HEADING_NAMES, "summary ", "p tab-title", "p admonition-title")
+_LABELS = ("summary ", "p tab-title", "p admonition-title")
 _BARE_NAME = re.compile(r"\w+ *( \w+ )?")  # a tag, and perhaps the first one inside it
 _REPLY_NAME = re.compile(r"(?i)comment|repl(y|ies)|answer")
 _ABOUT_A_REPLY = re.compile(r"(?i)signature|\bform\b|undisplayed|related|sidebar")
@@ -41,8 +42,7 @@ class Verdict:
     def __init__(self, outline: Outline, tree: Tree, scores: Floats, head: PageHead, types: set[str]) -> None:
         title = head.title
         self._outline, self._sizes, self._names = outline, tree.sizes, outline.run_names
-        self._is_code = outline.runs_named("pre ")
-        self.kept = scores > np.where(self._is_code, _LEAST_CODE_SCORE, _LEAST_SCORE)
+        self.kept = scores > np.where(self._outline.is_code, _LEAST_CODE_SCORE, _LEAST_SCORE)
         self.headline: int | None = None
         self.is_shop = False
 
@@ -69,18 +69,15 @@ class Verdict:
         texts, is_link = self._outline.texts, self._outline.is_link
         through = (self._sizes * self.kept).cumsum()
         middle = through.searchsorted(through[-1] / 2)
-        headings = [
-            n
-            for n, name in enumerate(self._names[: middle + 1])
-            if name.startswith("h1 ") and (not is_link[n] or title.startswith(texts[n]))
-        ]
+        candidates = self._outline.is_h1[: middle + 1].nonzero()[0].tolist()
+        headings = [n for n in candidates if not is_link[n] or title.startswith(texts[n])]
         return max(headings, key=lambda n: (bool(self.kept[n]), texts[n] in title, n), default=None)
 
     def _keep_lesser_title(self, title: str) -> None:
         """A chapter of a book may have its title in a lower heading."""
         words = title.split()
-        for n, (name, text) in enumerate(zip(self._names, self._outline.texts, strict=True)):
-            if name.startswith(HEADING_NAMES) and text.split() == words:
+        for n in self._outline.is_heading.nonzero()[0].tolist():
+            if self._outline.texts[n].split() == words:
                 self.kept[n] = True
                 return
 
@@ -101,12 +98,11 @@ class Verdict:
             is_wanted = unlinked > _SENTENCE
             between = slice(start, self.kept.nonzero()[0][-1])
             is_wanted[between] = unlinked[between] > 0
-            self.kept |= self._is_code | (self._uncluttered(0) & is_wanted)
+            self.kept |= self._outline.is_code | (self._uncluttered(0) & is_wanted)
         return True
 
-    def _unlinked_sizes(self) -> Floats:
-        unlinked: Floats = self._sizes * (1 - np.array(self._outline.link_shares))
-        return unlinked
+    def _unlinked_sizes(self) -> NDArray[np.float64]:
+        return self._sizes * (1 - self._outline.link_shares)
 
     def _is_plain(self) -> bool:
         """A page with hardly a class or an id has no template to speak of."""
@@ -115,20 +111,16 @@ class Verdict:
 
     def _is_manual(self) -> bool:
         """A manual has code, or headings that end in a link to themselves."""
-        runs = zip(self._names, self._outline.texts, self._outline.link_counts, strict=True)
-        return bool((self.kept & self._is_code).any()) or any(
-            links and text.endswith(PERMALINK_SIGNS) and name.startswith(HEADING_NAMES)
-            for name, text, links in runs
-        )
+        outline = self._outline
+        linked = (outline.is_heading & (outline.link_counts > 0)).nonzero()[0].tolist()
+        has_permalinks = any(outline.texts[n].endswith(PERMALINK_SIGNS) for n in linked)
+        return has_permalinks or bool((self.kept & outline.is_code).any())
 
     @cached_property
     def _main(self) -> int:
         """Find the container that the page calls its main one, or else the root."""
-        names = self._outline.names
-        mains = (
-            entry for entry in self._outline.containers if names[entry].startswith(("main ", "div main "))
-        )
-        return next(mains, 0)
+        names, runs = enumerate(self._outline.names), self._outline.runs
+        return next((n for n, name in names if name.startswith(("main ", "div main ")) and n not in runs), 0)
 
     def _is_little_of_main(self, size: float) -> bool:
         return bool(
@@ -139,7 +131,7 @@ class Verdict:
         """Find the innermost container that holds nearly all that is kept."""
         held = self._outline.totals(self._sizes * self.kept)
         holders = (held >= _STORY_SHARE * held[0]).nonzero()[0].tolist()
-        return max(filter(self._outline.containers.__contains__, holders), default=0)
+        return max((entry for entry in holders if entry not in self._outline.runs), default=0)
 
     def _uncluttered(self, container: int) -> Flags:
         """Flag the runs in a container that are not under the name of some clutter."""
@@ -169,22 +161,23 @@ class Verdict:
         if shop.offer:
             self.kept[shop.offer], self.headline = True, None
         if (goods := shop.goods(self.kept, scores)).any():
-            self.kept |= goods & self._uncluttered(self._main)
+            self.kept |= goods & self._uncluttered(self._main) & ~shop.controls(goods)
 
     def _complete_series(self, tree: Tree) -> None:
         """Of many runs that are alike in name, place and being a link, nearly all kept means all kept."""
         is_link = self._outline.is_link
         likeness = tree.labels[tree.leaves] * len(tree.labels) + tree.labels[tree.parents[tree.leaves]]
-        _, series, counts = np.unique(likeness * 2 + is_link, return_inverse=True, return_counts=True)
-        self.kept |= (np.bincount(series, self.kept) >= _SERIES_SHARE * counts)[series]
+        likeness = likeness * 2 + is_link
+        series = np.sort(likeness).searchsorted(likeness)
+        self.kept |= (np.bincount(series, self.kept) >= _SERIES_SHARE * np.bincount(series))[series]
 
     def _complete_tables(self) -> None:
         """A table that loses cells shifts its columns, so one with a kept cell keeps all its plain cells."""
         parents = self._outline.parents
         tables: dict[int, list[int]] = {}
-        for n, (run, name) in enumerate(zip(self._outline.runs, self._names, strict=True)):
-            if name.startswith(("td ", "th ")):
-                tables.setdefault(parents[parents[parents[run]]], []).append(n)
+        cells = self._outline.is_cell.nonzero()[0]
+        for n, run in zip(cells.tolist(), self._outline.run_entries[cells].tolist(), strict=True):
+            tables.setdefault(parents[parents[parents[run]]], []).append(n)
         kept = {table for table, cells in tables.items() if len(cells) > 3 and self.kept[cells].any()}
         for table in kept:
             self.kept[tables[table]] = True
@@ -195,12 +188,17 @@ class Verdict:
 
     def _keep_labels(self) -> None:
         """What is kept keeps the heading, tab label or question above it."""
-        texts, is_link = self._outline.texts, self._outline.is_link
-        for n in (~self.kept[:-1]).nonzero()[0][::-1].tolist():
-            name = self._names[n]
-            is_label = name.startswith(_LABELS) or (name.startswith("button ") and texts[n].endswith("?"))
-            if is_label and self.kept[n + 1] and not is_link[n]:
+        outline = self._outline
+        may_be_label = ~(self.kept | outline.is_link)
+        for n in (may_be_label[:-1] & self.kept[1:]).nonzero()[0].tolist():
+            while n >= 0 and may_be_label[n] and self._is_label(n):
                 self.kept[n] = True
+                n -= 1
+
+    def _is_label(self, run: int) -> bool:
+        name = self._names[run]
+        is_question = name.startswith("button ") and self._outline.texts[run].endswith("?")
+        return bool(self._outline.is_heading[run]) or name.startswith(_LABELS) or is_question
 
 
 def _says_reply(name: str) -> bool | None:

@@ -1,4 +1,7 @@
-"""Cut many phrases into words at once. A word is a number, made of its length and its first seven bytes."""
+"""Cut many phrases into words at once. A word is a number, made of its first letters.
+
+So "commentList" and "comments" share a word.
+"""
 
 from typing import NamedTuple
 
@@ -8,12 +11,14 @@ from numpy.typing import NDArray
 Codes = NDArray[np.uint64]
 Indexes = NDArray[np.intp]
 
+_LETTERS = 6
+_OF_TEXT = np.uint64(1 << 63)  # "menu" says one thing as a class, and another in a sentence
 _OTHER, _CAPITAL, _SMALL = range(3)
 _KINDS = bytes(
     _SMALL if byte > 127 or chr(byte).islower() else _CAPITAL if chr(byte).isupper() else _OTHER
     for byte in range(256)
 )
-_MASKS = np.array([(1 << 8 * length) - 1 for length in range(8)], np.uint64)
+_MASKS = np.array([(1 << 8 * length) - 1 for length in range(_LETTERS + 1)], np.uint64)
 
 
 class Words(NamedTuple):
@@ -21,23 +26,25 @@ class Words(NamedTuple):
     phrases: Indexes  # which one each is in, in order
 
 
-def words_in(phrases: bytes, most_letters: int) -> Words:
-    """NUL separates the phrases. A capital after a small letter begins a new word."""
-    joined = b"\0" + phrases + b" " * 8
+def words_in(names: list[str], texts: list[str]) -> Words:
+    """The names are the first phrases. In them, a capital after a small letter begins a new word."""
+    # NUL separates the phrases: no parsed page holds one.
+    of_names, of_texts = ("\0".join(["", *phrases]).encode(errors="replace") for phrases in (names, texts))
+    joined = of_names + of_texts.lower() + b" " * 8
     kinds = np.frombuffer(joined.translate(_KINDS), np.uint8)
     before, here = kinds[:-1], kinds[1:]
     edges = ((here != before) & ((before != _CAPITAL) | (here == _OTHER))).nonzero()[0] + 1
-    is_start = kinds[edges[:-1]] != _OTHER
-    starts, ends = edges[:-1][is_start], edges[1:][is_start]
+    firsts = kinds.take(edges).nonzero()[0]
+    starts, ends = edges.take(firsts), edges.take(firsts + 1)
     windows: Codes = np.ndarray(len(joined) - 7, "<u8", joined.lower(), strides=(1,))
+    codes = windows[starts] & _MASKS.take(ends - starts, mode="clip")
+    codes[starts.searchsorted(len(of_names)) :] |= _OF_TEXT
     separators = (np.frombuffer(joined, np.uint8) == 0).nonzero()[0]
-    lengths = np.minimum(ends - starts, most_letters)
-    codes = windows[starts] & _MASKS.take(lengths, mode="clip") | lengths.astype(np.uint64) << 56
     return Words(codes, separators.searchsorted(starts) - 1)
 
 
 def known(words: Words, vocabulary: Codes) -> tuple[Indexes, Indexes]:
     """Return the places of the words that a sorted vocabulary has, and the phrase that each is in."""
     places = vocabulary.searchsorted(words.codes)
-    is_known = vocabulary.take(places, mode="clip") == words.codes
-    return places[is_known], words.phrases[is_known]
+    found = (vocabulary.take(places, mode="clip") == words.codes).nonzero()[0]
+    return places.take(found), words.phrases.take(found)

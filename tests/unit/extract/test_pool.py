@@ -132,3 +132,26 @@ def test_a_reader_that_is_killed_from_outside_fails_no_page_for_good(number, rea
     with closing(Readers(1)) as readers, ThreadPoolExecutor() as thread, pytest.raises(FetchError) as raised:
         thread.submit(asyncio.run, readers.run(signal.raise_signal, number)).result()
     assert (raised.value.reason, raised.value.is_left) == (reason, number == signal.SIGTERM)
+
+
+def test_calls_that_go_together_do_not_share_the_blame(readers):
+    async def together():
+        calls = [(len, "a"), (os.abort,), (len, "ab"), (bytes, 5 << 30), (int, "x"), (len, "abc")]
+        return await asyncio.gather(*(readers.run(*call) for call in calls), return_exceptions=True)
+
+    assert [each if isinstance(each, int) else type(each) for each in wait(together())] == [
+        *(1, FetchError, 2, FetchError, ReaderError, 3)
+    ]
+
+
+def test_a_second_reader_starts_for_a_call_that_waits():
+    async def behind_a_slow_call(readers):
+        first = await readers.run(os.getpid)
+        slow = asyncio.ensure_future(readers.run(time.sleep, 60))
+        await asyncio.sleep(0.1)
+        return first, await readers.run(os.getpid), slow.done()
+
+    with closing(Readers(2)) as readers:
+        first, second, is_done = wait(behind_a_slow_call(readers))
+    assert first != second
+    assert not is_done
