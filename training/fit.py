@@ -15,7 +15,7 @@ from larbinpack.extract.content.words import Codes, Indexes, known
 from training.examples import Example
 
 WIDTH = 24
-WORD_WIDTH = 8
+WORD_WIDTH = 24
 EPOCHS = 14
 BATCH = 8  # pages
 LEARNING_RATE = 0.006
@@ -23,7 +23,7 @@ WEIGHT_DECAY = 0.15
 LEAST_SITES = 20  # a word is known if this many sites use it
 WORD_DROPOUT = (0.1, 0.9)  # each page draws its own rate from this range
 NUMBER_DROPOUT = 0.1
-SET_WEIGHTS = {"mixed": 1.0, "articles": 4.0, "passages": 1.5}
+SET_WEIGHTS = {"mixed": 1.0, "articles": 4.0, "passages": 2.0}
 MOST_NODES = 3000  # larger pages are few, and would take most of the time
 
 

@@ -23,6 +23,7 @@ MAX_TITLE = 2000
 # What a template holds is not in the page, unless the template is a shadow root.
 TEMPLATE = "template:not([shadowrootmode])"
 _LINKS = {"href": ("a", "area"), "src": ("frame", "iframe")}
+_LINKS_BESIDE_FRAMES = 10
 _NO_REFERRER = "a:is([rel~=noreferrer i], [referrerpolicy=no-referrer i])"
 HIDDEN_FORM = 'form:is([hidden], [style*="display:none"], [style*="display: none"])'  # for password managers
 _OTHER_NAMES = "[name=tdm-reservation i], [name=referrer i]"
@@ -151,8 +152,9 @@ def _base_url(declared: str | None, url: str) -> str:
 
 
 def _is_plain(tree: Tree) -> bool:
-    """The scanner knows the browsers' rules for these, and sees frames that a tree would leave out."""
-    return not any(map(tree.select_one, ("base", "meta[http-equiv=refresh i]", "frameset")))
+    """The scanner knows the rules for a base and a refresh, and finds the frames of a broken frameset."""
+    has_links = len(tree.select("a")) > _LINKS_BESIDE_FRAMES
+    return has_links and not any(map(tree.select_one, ("base", "meta[http-equiv=refresh i]")))
 
 
 def _look_up(tree: Tree, note_selectors: tuple[str, ...]) -> dict[str, Any]:

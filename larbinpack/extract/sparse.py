@@ -11,7 +11,8 @@ import frostwork
 
 from larbinpack.extract.markup import HIDDEN_FORM, tags_in, tidy, without
 
-MOUNT_POINT = ":is(#root, #app, #__next, #__nuxt, #___gatsby, #q-app)"  # where an application starts
+MOUNT_IDS = ("root", "app", "__next", "__nuxt", "___gatsby", "q-app")  # where an application starts
+MOUNT_POINT = f":is(#{', #'.join(MOUNT_IDS)})"
 MAX_LINKS = 15
 _MAX_TAGS = 2000
 _MAX_BYTES = 2 << 20

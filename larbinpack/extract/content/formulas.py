@@ -7,8 +7,7 @@ from turbohtml import Element
 FORMULA = "x-formula"
 
 _SOURCES = (
-    "math, script, img:is(.latex, .math, .math > *, .math > p > *), "
-    "[class*=mat]:is(span, div):is(.math, .arithmatex)"
+    "math, script, img:is(.latex, .math, .math > *, .math > p > *), :is(span, div):is(.math, .arithmatex)"
 )
 _DRAWINGS = ".MathJax_Preview, .MathJax, .MathJax_Display, .MathJax_CHTML, .MathJax_SVG, .MathJax_SVG_Display"
 _WRAPPERS = ".katex, .mwe-math-element, mjx-container"

@@ -11,7 +11,7 @@ _DECLARED = (
     "nav, dialog, noscript, "
     "[role]:is([role=navigation], [role$=dialog], [role=contentinfo], [role=search], [role^=menu]), "
     ":is(header, footer, aside):not(:is(main, article, section, blockquote, figure, [role=main]) *), "
-    "div:is([class^=nav]:is([class=navheader], [class=navfooter]), [id=footer])"
+    "div:is([class=navheader], [class=navfooter], [id=footer])"
 )
 _CONTENT = "main, article, h1, pre, [role=main]"
 _PERHAPS_BANNERS = (

@@ -2,7 +2,7 @@
 
 The network is good at cluttered pages, but its benchmarks hardly mind a lost heading, table cell or short
 page. Losing content is worse than keeping clutter, so the rules here add to what it keeps. Only
-a shop page has anything taken away.
+a shop's clutter and an article's teasers are taken away.
 """
 
 import re
@@ -18,7 +18,7 @@ from larbinpack.extract.content.outline import Flags, Outline
 from larbinpack.extract.content.shops import Shop
 from larbinpack.extract.content.tidy import PERMALINK_SIGNS
 
-_LEAST_SCORE = -0.3
+_LEAST_SCORE = 0
 _LEAST_CODE_SCORE = -3
 _PLAIN_NAMES = 8
 _STORY_SHARE = 0.9
@@ -33,6 +33,10 @@ _SENTENCE = 40
 _LABELS = ("summary ", "p tab-title", "p admonition-title")
 _BARE_NAME = re.compile(r"\w+ *( \w+ )?")  # a tag, and perhaps the first one inside it
 _REPLY_NAME = re.compile(r"(?i)comment|repl(y|ies)|answer")
+_TEASER = re.compile(
+    r"(?i)(read (more|also|next)|also read|related|les(en sie|t) auch|auch (lesen|interessant)|leggi anche"
+    r"|(à )?lire aussi|(le[ae]|vea|mir[ae])( más| también)?|leia (mais|também)|lees ook|czytaj też) ?:"
+)
 _ABOUT_A_REPLY = re.compile(r"(?i)signature|\bform\b|undisplayed|related|sidebar")
 
 
@@ -55,6 +59,8 @@ class Verdict:
             self._keep_lesser_title(title)
         if self._widen():
             self.headline = None
+        elif head.kind == "article":
+            self._drop_teasers()
         if types & {"DiscussionForumPosting", "QAPage"}:
             self._keep_replies(tree)
         self._complete_series(tree)
@@ -138,6 +144,11 @@ class Verdict:
         names, inside = self._outline.names, range(container + 1, self._outline.ends[container])
         clutter = ((entry, False) for entry in inside if is_clutter(names[entry]))
         return self._outline.flags([(container, True), *clutter])
+
+    def _drop_teasers(self) -> None:
+        """A line such as "Read more:", with a link to another article."""
+        for n in (self.kept & (self._outline.link_shares > 0.5)).nonzero()[0].tolist():
+            self.kept[n] = not _TEASER.match(self._outline.texts[n])
 
     def _keep_replies(self, tree: Tree) -> None:
         """Below an article, comments are clutter. In a discussion they are the content."""

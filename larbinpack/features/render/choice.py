@@ -10,6 +10,7 @@ from enum import Enum, auto
 
 from larbinpack.extract.amount import amount_in
 from larbinpack.extract.document import Document
+from larbinpack.extract.sparse import MOUNT_IDS
 from larbinpack.plumbing import clear_if_full
 from larbinpack.urls.parse import split
 
@@ -23,7 +24,7 @@ _LITTLE_TEXT_BESIDE_AN_APP = 1500
 
 _SAYS_LOADING = rb"\s*+(?:<[^<>]{0,200}+>\s*+){0,4}?(?:loading|please wait)[^<]{0,30}+<"
 _NOTHING = rb"(?:\s++|<!--[^>]{0,200}+>|<noscript>.{0,400}?</noscript>){0,6}+</"
-_APP_ID = rb"""\sid=["']?(?:root|app|__next|__nuxt|___gatsby|q-app|svelte|(?:react|vue)[\w-]{0,12})["'\s>]"""
+_APP_ID = rb"""\sid=["']?(?:%b|svelte|(?:react|vue)[\w-]{0,12})["'\s>]""" % "|".join(MOUNT_IDS).encode()
 _APP = rb"<(?:app-root|main|\w++(?=[^<>]{0,200}?(?:%b|\s(?:ng|ui)-view)))\b[^<>]{0,400}+>" % _APP_ID
 _has_empty_app = re.compile(
     rb"%b(?:%b|%b)" % (_APP, _NOTHING, _SAYS_LOADING), re.IGNORECASE | re.DOTALL

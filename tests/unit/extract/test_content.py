@@ -355,3 +355,14 @@ def test_a_manual_with_dollar_signs_is_no_shop():
     uses = "".join(f"<p>Write ${n} for argument {n}.</p><pre>SELECT ${n}</pre>" for n in range(1, 8))
     html = f"<h2>Queries</h2><p>{PROSE * 2}</p><div>{uses}</div><div id=filters><p>KEPT {PROSE}</p></div>"
     assert "KEPT" in Content(html, URL).text
+
+
+def test_an_article_loses_its_teasers_and_keeps_its_sources():
+    story = (
+        "<p class=text>The harbour was dredged in spring, and the larger boats have come back since. " * 12
+    )
+    lines = "<p>{}: <a href=/other>How the lighthouse keeper spent the long winter</a></p>"
+    menu = "".join(f"<div class=box-{n}><a href=/{n}>Section {n}</a></div>" for n in range(40))
+    page = f"<meta property=og:type content=article>{menu}<article><h1>Harbour</h1>{story}{lines}{story}"
+    assert "lighthouse" not in Content(page.format("Read more"), URL).text
+    assert "lighthouse" in Content(page.format("Our source for these figures is this report"), URL).text

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -30,6 +31,39 @@ def test_which_links_are_found(anchor_texts):
     )
     assert found.hrefs == ["both", "shadow", "frame", "2", "de"]
     assert found.texts == (["Both", "Dial", "", "", ""] if anchor_texts else None)
+
+
+@pytest.mark.parametrize(
+    "html",
+    [
+        "<svg><title>Icon</title></svg><title> A &amp; B </title><a href=a rel=NoReferrer>A</a><a name=b>B",
+        "<meta name=Robots content=noindex><link rel=canonical href='c?a&amp;b'><link rel=next href=2>",
+        "<meta name=larbinpack content=nofollow><meta name=referrer content=origin><area href=a>",
+        "<template><a href=a></a><iframe src=b></iframe></template><template shadowrootmode=open><a href=c>",
+        "<base href=/other/><a href=a>A</a>",
+        "<meta http-equiv=Refresh content='5; url=next'>",
+        "<noscript><iframe src=tracker /></noscript><a href=a>A</a>",
+        "<noscript><a href=a>A</a></noscript><select><option><a href=b>B</a></select><table><a href=c>C</a>",
+        "<!--$?--><template id=B:0></template><a href=a></a><!--/$--><div hidden id=S:0><a href=b></a></div>",
+        "<title></title><textarea><a href=no></textarea><nav><a href=a>A</a></nav><svg><a href=b>B</a></svg>",
+    ],
+)
+def test_asking_for_text_changes_nothing_else(html):
+    page = html + PROSE + "".join(f"<a href={n}>{n}</a>" for n in range(20))
+    scanned, looked_up = document(page), document(page, fields=("text",))
+    assert looked_up.fields.pop("text") is not None
+    assert set(looked_up.hrefs) == set(scanned.hrefs)
+    assert replace(looked_up, hrefs=scanned.hrefs) == scanned
+
+
+def test_text_before_a_frameset_hides_no_frame():
+    found = document("Warning<frameset><frame src=a><frame src=b></frameset>", fields=("text",))
+    assert found.hrefs == ["a", "b"]
+
+
+def test_a_tracker_that_is_left_open_swallows_no_text():
+    found = document(f"<noscript><iframe src='tracker' /></noscript>{PROSE}", fields=("text",))
+    assert "barometers" in found.fields["text"]
 
 
 @pytest.mark.parametrize(
