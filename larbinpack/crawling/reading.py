@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from larbinpack.crawling.visit import Visit
 from larbinpack.errors import FetchError, Reason
-from larbinpack.extract.document import HTML_TYPES, Document, Wanted, is_quick, read
+from larbinpack.extract.document import HTML_TYPES, Document, Wanted, is_quick, read, read_in_steps
 from larbinpack.extract.login_pages import is_login_form, is_login_url
 from larbinpack.fetch.network import Network
 from larbinpack.job.job import Job
@@ -53,7 +53,7 @@ class Reading:
             return read(*arguments)
         if before_waiting:
             before_waiting()
-        return await self._readers.run(read, *arguments)
+        return await self._readers.run(read_in_steps, *arguments)
 
     async def read_more(self, visit: Visit, scan: Callable[..., T], *more: object) -> T:
         """Scan a web page once more. ``scan`` is given its body and its encoding."""

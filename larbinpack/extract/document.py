@@ -18,6 +18,7 @@ from larbinpack.extract import challenges, directives, markup, metadata, sparse,
 from larbinpack.extract.chunks import chunks_of
 from larbinpack.extract.directives import Headers, header
 from larbinpack.extract.scripted import Scripted, scripted_links
+from larbinpack.extract.steps import Steps, finish
 from larbinpack.urls.parse import Base, without_credentials
 
 if TYPE_CHECKING:
@@ -120,10 +121,14 @@ class Document:
 
 def read(url: str, headers: Headers, body: bytes, wanted: Wanted) -> Document:
     """Read the body of a successful response. Raise FetchError for a file that gives no text."""
+    return finish(read_in_steps(url, headers, body, wanted))
+
+
+def read_in_steps(url: str, headers: Headers, body: bytes, wanted: Wanted) -> Steps[Document]:
     kind = _kind(headers, body, wanted)
     document = Document(url, is_html=kind == "html", challenge=challenges.in_headers(200, headers))
     if kind == "html":
-        _read_page(document, url, headers, body, wanted)
+        yield from _read_page(document, url, headers, body, wanted)
         return document
     document.directives = directives.robots_directives(headers, [], wanted.agents)
     document.referrer_policy = directives.referrer_policy(headers, [])
@@ -211,7 +216,7 @@ def _encoding(url: str, headers: Headers, body: bytes) -> str:
     return frostwork.detect_encoding(body, _charset_in(header(headers, b"Content-Type")), url=url).lower()
 
 
-def _read_page(document: Document, url: str, headers: Headers, body: bytes, wanted: Wanted) -> None:
+def _read_page(document: Document, url: str, headers: Headers, body: bytes, wanted: Wanted) -> Steps[None]:
     document.encoding = encoding = _encoding(url, headers, body)
     html = text_of(body, encoding) if wanted.needs_tree else ""
     content = _content_of(html, url, headers, wanted) if wanted.needs_content else None
@@ -254,6 +259,7 @@ def _read_page(document: Document, url: str, headers: Headers, body: bytes, want
             body, encoding, found.title, with_ids=wanted.as_target
         )
     if content:
+        yield from content.find()
         _read_content(document, url, content, wanted)
     if wanted.selectors:
         from larbinpack.extract.selectors import select

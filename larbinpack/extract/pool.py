@@ -14,18 +14,19 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from larbinpack.errors import FetchError, JobError, PageTrouble, Reason
 from larbinpack.extract.reader import READY, Answer, Call, Ending, send
+from larbinpack.extract.steps import Steps, finish
 
 # What one call may use, and how much more for each megabyte that it is given.
 SECONDS, SECONDS_PER_MB = 10.0, 2.0
 MEGABYTES, MEGABYTES_PER_MB = 512, 32
-_PATIENCE = 1.0  # seconds that a call waits for the first process: most crawls never need a second
+_PATIENCE = 0.5  # seconds that a call waits for the first process: most crawls never need a second
 _BATCH_CALLS, _BATCH_BYTES = 16, 4 << 20
 _LARGEST_DEFAULT_SIZE = 8  # one crawl cannot feed more
 _MOST_PROCESSES = 4 + _LARGEST_DEFAULT_SIZE  # for one call: all that are idle may be dead
@@ -73,10 +74,11 @@ class Readers:
         self._size, self._width = size, 1  # how many processes there may be at most, and for now
         self._is_closed = False
 
-    async def run(self, function: Callable[..., T], *args: Any) -> T:
+    async def run(self, function: Callable[..., Steps[T] | T], *args: Any) -> T:
         """Call a module's function in a reader. Raise FetchError if it passes a limit."""
         if self._threads is None:
-            return function(*args)
+            returned = function(*args)
+            return finish(returned) if isinstance(returned, Generator) else returned
         size = sum(len(each) for each in args if isinstance(each, bytes))
         seconds = self._seconds + SECONDS_PER_MB * (size >> 20)
         call = Call(function, args, seconds, self._megabytes + MEGABYTES_PER_MB * (size >> 20))

@@ -10,12 +10,14 @@ import pickle
 import signal
 import sys
 import traceback
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from enum import Enum
 from typing import IO, Any, NamedTuple
 
 from larbinpack.errors import FetchError
+from larbinpack.extract.steps import Steps
 
 READY = b"larbinpack reader ready\n"
 _PR_SET_PDEATHSIG = 1
@@ -58,14 +60,30 @@ def main() -> None:
     answers.flush()
     with suppress(EOFError, BrokenPipeError):
         while True:
-            send(answers, list(map(_answer, pickle.load(calls))))
+            send(answers, _answer_all(pickle.load(calls)))
             faulthandler.cancel_dump_traceback_later()  # that clock would run on while this is idle
 
 
-def _answer(call: Call) -> Answer:
-    _limit(call.seconds, call.megabytes << 20)
+def _answer_all(calls: list[Call]) -> list[Answer]:
+    """Take a step of each in turn. The limits are those of one call, and begin anew whenever one ends."""
+    limits = max(call.seconds for call in calls), max(call.megabytes for call in calls) << 20
+    under_way, answers = deque(enumerate(map(_answer, calls))), dict[int, Answer]()
+    _limit(*limits)
+    while under_way:
+        n, steps = under_way.popleft()
+        try:
+            next(steps)
+            under_way.append((n, steps))
+        except StopIteration as end:
+            answers[n] = end.value
+            _limit(*limits)
+    return [answers[n] for n in range(len(calls))]
+
+
+def _answer(call: Call) -> Steps[Answer]:
     try:
-        return Ending.RETURNED, call.function(*call.args)
+        result = call.function(*call.args)
+        return Ending.RETURNED, (yield from result) if isinstance(result, Generator) else result
     except FetchError as error:
         return Ending.FAILED, error
     except (MemoryError, RecursionError):

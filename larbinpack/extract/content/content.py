@@ -16,6 +16,7 @@ from larbinpack.extract.content.frames import is_only_a_frame
 from larbinpack.extract.content.manuals import content_of_manual
 from larbinpack.extract.content.render import base_of, to_markdown, to_text
 from larbinpack.extract.content.tidy import HEADINGS, tidy
+from larbinpack.extract.steps import Steps, finish
 
 ANCHOR = "data-larbin-anchor"
 
@@ -93,8 +94,15 @@ class Content:
     def _matches(self) -> list[Element]:
         return self._document.select(self._select) if self._select else []
 
+    def find(self) -> Steps[None]:
+        """Find the content in steps. Otherwise it is found at once, when it is first needed."""
+        self._root = yield from self._find_root()
+
     @cached_property
     def _root(self) -> Element:
+        return finish(self._find_root())
+
+    def _find_root(self) -> Steps[Element]:
         if self._with_anchors:
             for heading in self._document.iter_elements(HEADINGS):
                 heading.attrs[ANCHOR] = _anchor_of(heading)
@@ -115,7 +123,7 @@ class Content:
         else:
             from larbinpack.extract.content.selection import main_content  # NumPy takes long to import
 
-            root = main_content(self._document, is_whole=not excluded)
+            root = yield from main_content(self._document, is_whole=not excluded)
         tidy(root)
         return root
 

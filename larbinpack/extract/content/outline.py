@@ -44,7 +44,7 @@ class Outline:
         self.run_names = [self.names[run] for run in self.runs]
         self.run_entries = np.fromiter(self.runs, np.intp, len(self.runs))
         self.end_entries = np.array(self.ends)
-        links = self._links(root)
+        links = self._links()
         self.link_counts: NDArray[np.float64] = links[0]
         self.link_shares: NDArray[np.float64] = links[1]
         self.is_link: Flags = self.link_shares > _LINK_SHARE
@@ -133,29 +133,26 @@ class Outline:
         names[0] = f"body {root.attr('class') or ''}"[:_MAX_NAME]
         return names
 
-    def _links(self, root: Element) -> NDArray[np.float64]:
+    def _links(self) -> NDArray[np.float64]:
         """For each run: how many links it has, and their share of its text."""
-        run_of = {node: n for n, nodes in enumerate(self.runs.values()) for node in nodes}
-        linked: dict[int, list[str]] = {}
-        cards = []
-        for link in root.select("a[href]"):
-            if link in self._holders:
-                cards.append(link)
-                continue
-            node: Node | None = link
-            while node is not None and node not in run_of:
-                node = node.parent
-            if node is not None:
-                linked.setdefault(run_of[node], []).append(link.text)
-        figures = np.zeros((2, len(self.runs)))
-        for n, texts in linked.items():
-            figures[0, n] = len(texts)
-            figures[1, n] = min(1, len(" ".join("".join(texts).split())) / len(self.texts[n]))
-        if cards:
-            entry_of = dict(zip(self.firsts, range(len(self.firsts)), strict=True))
-            in_card = self.flags((entry_of[card], True) for card in cards if card in entry_of)
-            np.maximum(figures, in_card, out=figures)
+        counts, shares = [0.0] * len(self.runs), [0.0] * len(self.runs)
+        for n, nodes in enumerate(self.runs.values()):
+            links: list[Element] = []
+            for node in nodes:
+                if type(node) is Element:
+                    links += [node] if node.tag == "a" and "href" in node.attrs else node.select("a[href]")
+            if links:
+                linked = " ".join("".join([link.text for link in links]).split())
+                counts[n], shares[n] = len(links), min(1, len(linked) / len(self.texts[n]))
+        figures = np.array([counts, shares])
+        if cards := [n for n, name in enumerate(self.names) if name.startswith("a ") and self._is_card(n)]:
+            np.maximum(figures, self.flags((n, True) for n in cards), out=figures)
         return figures
+
+    def _is_card(self, entry: int) -> bool:
+        """A link with blocks in it."""
+        first = self.firsts[entry]
+        return entry not in self.runs and isinstance(first, Element) and "href" in first.attrs
 
 
 def _holders(root: Element) -> set[Node | None]:

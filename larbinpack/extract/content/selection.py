@@ -13,6 +13,7 @@ from larbinpack.extract.content.network import shipped_model
 from larbinpack.extract.content.outline import Flags, Outline
 from larbinpack.extract.content.render import HEADLINE
 from larbinpack.extract.content.verdict import Verdict
+from larbinpack.extract.steps import Steps
 
 _MOST_RUNS = 50_000  # past this, sums of 32-bit floats lose the small blocks
 
@@ -24,15 +25,21 @@ def readable_body(document: Document) -> Element:
     return body
 
 
-def main_content(document: Document, *, is_whole: bool) -> Element:
+def main_content(document: Document, *, is_whole: bool) -> Steps[Element]:
     """Unless the page `is_whole`, what it lacks may have been taken out on purpose."""
     json_ld = [script.text for script in document.select(jsonld.SCRIPT)]
     head, types, body = head_of(document), types_of(document, json_ld), readable_body(document)
+    yield
     outline = Outline(body)
     if not 0 < len(outline.runs) <= _MOST_RUNS:
         return body
+    yield
     tree = tree_of(outline, head)
-    verdict = Verdict(outline, tree, shipped_model().score(tree), head, types)
+    yield
+    scores = shipped_model().score(tree)
+    yield
+    verdict = Verdict(outline, tree, scores, head, types)
+    yield
     if verdict.headline is not None:
         heading = outline.firsts[outline.run_entries[verdict.headline]]
         heading.wrap(Element("div", {HEADLINE: ""}))
@@ -45,25 +52,22 @@ def main_content(document: Document, *, is_whole: bool) -> Element:
 
 
 def _prune(outline: Outline, kept: Flags, sizes: Floats) -> None:
-    wanted, unwanted = outline.totals(sizes * kept).tolist(), outline.totals(sizes * ~kept).tolist()
-
+    wanted, unwanted = outline.totals(sizes * kept), outline.totals(sizes * ~kept)
     # Pictures have no text to be judged by. They go where most of the text around them goes.
-    def keeps_pictures(container: int) -> bool:
-        return bool(unwanted[container] <= (wanted[container] if container else 0))
-
-    for entry, parent in enumerate(outline.parents):
-        if wanted[entry] or not wanted[parent]:
-            continue
+    is_mostly_kept = unwanted <= wanted
+    is_mostly_kept[0] = not unwanted[0]
+    for entry in ((wanted == 0) & (wanted[outline.parents] > 0)).nonzero()[0].tolist():
         block = outline.firsts[entry]
         if entry in outline.runs:
             for node in outline.runs[entry]:
                 node.extract()
-        elif keeps_pictures(parent) and (picture := _captioned_picture(block)):
+        elif is_mostly_kept[outline.parents[entry]] and (picture := _captioned_picture(block)):
             block.replace_with(Element("p", children=[picture]))
         else:
             block.extract()
+    loses_pictures = ((wanted > 0) & ~is_mostly_kept).tolist()
     for parent, blank in outline.blanks:
-        if wanted[parent] and not keeps_pictures(parent) and not blank.matches("td, th"):
+        if loses_pictures[parent] and blank.tag not in ("td", "th"):
             blank.extract()
 
 

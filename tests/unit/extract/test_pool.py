@@ -155,3 +155,18 @@ def test_a_second_reader_starts_for_a_call_that_waits():
         first, second, is_done = wait(behind_a_slow_call(readers))
     assert first != second
     assert not is_done
+
+
+def test_pages_that_are_read_in_step_are_read_as_if_alone(readers):
+    story = "<div class=post><h1>Dial {0}</h1><p>The workshop has repaired {0} barometers since spring.</div>"
+    calls = [("http://a.test/", HTML, story.format(n).encode(), Wanted(("markdown",))) for n in range(20)]
+    calls.insert(3, ("http://a.test/", PDF, b"%PDF-1.4 no", Wanted(("markdown",), documents=("pdf",))))
+
+    async def together():
+        reads = (readers.run(document.read_in_steps, *call) for call in calls)
+        return await asyncio.gather(*reads, return_exceptions=True)
+
+    found = wait(together())
+    assert found.pop(3).reason is Reason.BAD_DOCUMENT
+    del calls[3]
+    assert found == [document.read(*call) for call in calls]
