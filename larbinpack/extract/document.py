@@ -46,7 +46,8 @@ TEXT_FIELDS = frozenset({"text", "markdown", "chunks"})
 
 # For each tag the scanner may search all open elements, so its worst time grows with tags * tags and
 # with tags * bytes. At these limits that is about half a second, and ordinary pages are below them.
-_QUICK_BYTES = 1_500_000
+_QUICK_BYTES = 3_000_000
+_QUICK_BYTES_OF_STYLES, _QUICK_BYTES_OF_TEXT = 300_000, 100_000  # these are read token by token
 _QUICK_TAGS = 25_000
 _QUICK_TAGS_TIMES_BYTES = 12e9
 _MOST_PASSES = 5
@@ -172,15 +173,17 @@ def is_quick(headers: Headers, body: bytes, wanted: Wanted) -> bool:
         return True
     if kind in ("pdf", "office") or size > _QUICK_BYTES:
         return False
-    if wanted.references and size > _QUICK_BYTES / 5:  # styles are read token by token
+    if wanted.references and size > _QUICK_BYTES_OF_STYLES:
         return False
     if kind != "html":
-        return size < _QUICK_BYTES / 15 or not wanted.needs_content
+        return size < _QUICK_BYTES_OF_TEXT or not wanted.needs_content
     if wanted.needs_tree:  # a tree can be far larger than its page
         return False
     is_detailed = wanted.needs_texts or wanted.references or not metadata.FIELDS.isdisjoint(wanted.fields)
     most = min(_QUICK_TAGS, _QUICK_TAGS_TIMES_BYTES / (size + 1))
     if is_detailed or wanted.as_target or wanted.notices:
+        if size > _QUICK_BYTES / 2:
+            return False
         most /= _MOST_PASSES
     return size <= most * _SHORTEST_TAG or markup.tags_in(body) <= most
 
