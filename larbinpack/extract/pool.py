@@ -27,7 +27,7 @@ from larbinpack.extract.steps import Steps, finish
 SECONDS, SECONDS_PER_MB = 10.0, 2.0
 MEGABYTES, MEGABYTES_PER_MB = 512, 32
 _PATIENCE = 0.5  # seconds that a call waits for the first process: most crawls never need a second
-_BATCH_CALLS, _BATCH_BYTES = 16, 4 << 20
+_BATCH_CALLS, _BATCH_BYTES, _BATCH_SECONDS = 16, 4 << 20, 0.25
 _LARGEST_DEFAULT_SIZE = 8  # one crawl cannot feed more
 _MOST_PROCESSES = 4 + _LARGEST_DEFAULT_SIZE  # for one call: all that are idle may be dead
 # No page causes these. A reader's own limits end it in other ways.
@@ -72,6 +72,7 @@ class Readers:
         self._waiting: deque[_Waiting] = deque()
         self._servers: set[asyncio.Task[None]] = set()
         self._size, self._width = size, 1  # how many processes there may be at most, and for now
+        self._batch_calls = 1  # slow calls, such as for PDFs, go alone
         self._is_closed = False
 
     async def run(self, function: Callable[..., Steps[T] | T], *args: Any) -> T:
@@ -101,11 +102,13 @@ class Readers:
             self._servers.add(asyncio.create_task(self._serve()))
 
     async def _serve(self) -> None:
-        batch: list[_Waiting] = []
+        batch, loop = list[_Waiting](), asyncio.get_running_loop()
         try:
             while (batch := self._take_batch()) and not self._is_closed:
-                calls = [each.call for each in batch]
-                answers = await asyncio.get_running_loop().run_in_executor(self._threads, self._answer, calls)
+                calls, began = [each.call for each in batch], loop.time()
+                answers = await loop.run_in_executor(self._threads, self._answer, calls)
+                seconds = max((loop.time() - began) / len(calls), _BATCH_SECONDS / _BATCH_CALLS)
+                self._batch_calls = math.ceil(_BATCH_SECONDS / seconds)
                 for each, answer in zip(batch, answers, strict=True):
                     if not each.answer.done():
                         each.answer.set_result(answer)
@@ -116,7 +119,7 @@ class Readers:
 
     def _take_batch(self) -> list[_Waiting]:
         """No more than one process's share of those that wait."""
-        most, room = min(_BATCH_CALLS, math.ceil(len(self._waiting) / self._width)), _BATCH_BYTES
+        most, room = min(self._batch_calls, math.ceil(len(self._waiting) / self._width)), _BATCH_BYTES
         batch: list[_Waiting] = []
         while self._waiting and len(batch) < most and (self._waiting[0].size < room or not batch):
             first = self._waiting.popleft()

@@ -32,6 +32,12 @@ def readers():
     made.close()
 
 
+async def warm_up(readers):
+    """Calls go together only once some have been quick."""
+    for _ in range(3):
+        await readers.run(os.getpid)
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
@@ -136,6 +142,7 @@ def test_a_reader_that_is_killed_from_outside_fails_no_page_for_good(number, rea
 
 def test_calls_that_go_together_do_not_share_the_blame(readers):
     async def together():
+        await warm_up(readers)
         calls = [(len, "a"), (os.abort,), (len, "ab"), (bytes, 5 << 30), (int, "x"), (len, "abc")]
         return await asyncio.gather(*(readers.run(*call) for call in calls), return_exceptions=True)
 
@@ -163,6 +170,7 @@ def test_pages_that_are_read_in_step_are_read_as_if_alone(readers):
     calls.insert(3, ("http://a.test/", PDF, b"%PDF-1.4 no", Wanted(("markdown",), documents=("pdf",))))
 
     async def together():
+        await warm_up(readers)
         reads = (readers.run(document.read_in_steps, *call) for call in calls)
         return await asyncio.gather(*reads, return_exceptions=True)
 
