@@ -21,6 +21,7 @@ from larbinpack.extract.steps import Steps
 
 READY = b"larbinpack reader ready\n"
 _PR_SET_PDEATHSIG = 1
+_IN_STEP = 12  # calls, each of which may hold a page's tree
 
 
 class Call(NamedTuple):
@@ -65,6 +66,11 @@ def main() -> None:
 
 
 def _answer_all(calls: list[Call]) -> list[Answer]:
+    groups = (calls[at : at + _IN_STEP] for at in range(0, len(calls), _IN_STEP))
+    return [answer for group in groups for answer in _answer_in_step(group)]
+
+
+def _answer_in_step(calls: list[Call]) -> list[Answer]:
     """Take a step of each in turn. The limits are those of one call, and begin anew whenever one ends."""
     limits = max(call.seconds for call in calls), max(call.megabytes for call in calls) << 20
     under_way, answers = deque(enumerate(map(_answer, calls))), dict[int, Answer]()
