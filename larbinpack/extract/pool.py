@@ -36,6 +36,8 @@ _FROM_OUTSIDE = {
 }
 # Unlike multiprocessing, this imports neither the user's __main__ nor Scrapy.
 _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; from larbinpack.extract.reader import main; main()"
+# Or glibc would give each batch's memory back to the system, only to ask for it again.
+_ALLOCATOR = {"MALLOC_TOP_PAD_": str(32 << 20), "MALLOC_MMAP_THRESHOLD_": str(16 << 20)}
 
 T = TypeVar("T")
 
@@ -196,6 +198,7 @@ class Readers:
             try:
                 process = subprocess.Popen(
                     [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
+                    env=_ALLOCATOR | dict(os.environ),
                     bufsize=1 << 16,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
