@@ -27,7 +27,7 @@ from larbinpack.extract.steps import Steps, finish
 SECONDS, SECONDS_PER_MB = 10.0, 2.0
 MEGABYTES, MEGABYTES_PER_MB = 512, 32
 _PATIENCE = 0.5  # seconds that a call waits for the first process: most crawls never need a second
-_BATCH_CALLS, _BATCH_BYTES, _BATCH_SECONDS = 48, 12 << 20, 0.5
+_BATCH_CALLS, _BATCH_BYTES, _BATCH_SECONDS = 32, 8 << 20, 0.5
 _LARGEST_DEFAULT_SIZE = 8  # one crawl cannot feed more
 _MOST_PROCESSES = 4 + _LARGEST_DEFAULT_SIZE  # for one call: all that are idle may be dead
 # No page causes these. A reader's own limits end it in other ways.

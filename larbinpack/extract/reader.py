@@ -21,7 +21,7 @@ from larbinpack.extract.steps import Steps
 
 READY = b"larbinpack reader ready\n"
 _PR_SET_PDEATHSIG = 1
-_IN_STEP = 12  # calls, each of which may hold a page's tree
+_IN_STEP = 16  # calls, each of which may hold a page's tree
 
 
 class Call(NamedTuple):

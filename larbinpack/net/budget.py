@@ -17,7 +17,8 @@ AT_ONCE = 8  # so many of the largest bodies may be under way, though together t
 
 class ByteBudget:
     def __init__(self, limit: int) -> None:
-        self.small, self.large = Account(limit // 3), Account(limit - limit // 3)
+        # Small bodies that have waited go on together. One by one, each would take a fourteenth longer.
+        self.small, self.large = Account(limit // 2, resumes_at=limit // 4), Account(limit // 2)
 
     def share(self) -> Share:
         """For ``Request.share``. Use it in a ``with`` block that lasts until the page has been handled."""
@@ -28,10 +29,11 @@ class ByteBudget:
 
 
 class Account:
-    """Gives out room in the order of asking."""
+    """Gives out room in the order of asking. Once full, it gives none until it is down to ``resumes_at``."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, resumes_at: int | None = None) -> None:
         self.limit, self.held = limit, 0
+        self._resumes_at = limit if resumes_at is None else resumes_at
         self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
 
     async def take(self, size: int) -> None:
@@ -48,6 +50,8 @@ class Account:
 
     def adjust(self, change: int) -> None:
         self.held += change
+        if self.held > self._resumes_at:
+            return
         while self._waiting:
             size, granted = self._waiting[0]
             if not granted.cancelled():

@@ -26,7 +26,7 @@ async def test_large_pages_wait_for_room_and_small_ones_pass_them(answer):
             pages.append(len((await net.fetch(url, share=share, needs_new_connection=True)).body))
             await go_on.wait()
 
-    async with Net(budget=24 * MB, timeout=2) as net:
+    async with Net(budget=32 * MB, timeout=2) as net:
         large, small = await net.serve(answer), await net.serve(sized(b"hi"))
         visits = asyncio.gather(*(visit(large) for _ in range(10)))
         await asyncio.sleep(2.2)  # longer than the timeout
@@ -40,21 +40,22 @@ async def test_large_pages_wait_for_room_and_small_ones_pass_them(answer):
 
 
 @on_loop
-async def test_small_pages_wait_too_while_many_are_unhandled():
-    async with Net(budget=3 * MB) as net:
+async def test_small_pages_wait_too_until_half_of_those_before_them_are_handled():
+    async with Net(budget=2 * MB) as net:
         url = await net.serve(*[sized(bytes(250_000))] * 5)
         shares = [net.client.budget.share() for _ in range(5)]
         for share in shares[:4]:
             await net.fetch(url, share=share)
         last = asyncio.create_task(net.fetch(url, share=shares[4]))
-        assert not (await asyncio.wait([last], timeout=0.2))[0]
-        shares[0].keep(0)
+        for share in shares[:2]:
+            assert not (await asyncio.wait([last], timeout=0.2))[0]
+            share.keep(0)
         assert len((await last).body) == 250_000
 
 
 @given(st.lists(st.tuples(st.lists(st.integers(0, 200), max_size=3), st.none() | st.integers(0, 9))))
 def test_everyone_gets_a_turn_within_the_limit_whoever_is_cancelled(plans):
-    budget = ByteBudget(600)
+    budget = ByteBudget(400)
 
     async def use(sizes):
         with budget.share() as share:
