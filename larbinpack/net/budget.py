@@ -18,7 +18,7 @@ AT_ONCE = 8  # so many of the largest bodies may be under way, though together t
 class ByteBudget:
     def __init__(self, limit: int) -> None:
         # Small bodies that have waited go on together. One by one, each would take a fourteenth longer.
-        self.small, self.large = Account(limit // 2, resumes_at=limit // 4), Account(limit // 2)
+        self.small, self.large = Account(limit // 2, resumes_at=limit // 6), Account(limit // 2)
 
     def share(self) -> Share:
         """For ``Request.share``. Use it in a ``with`` block that lasts until the page has been handled."""

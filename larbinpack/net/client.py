@@ -44,7 +44,7 @@ class ClientSettings:
     most_idle: int = 256
     keep_alive: float = 15.0
     bind: tuple[str, int] | None = None
-    budget: int = 64 << 20  # for the bodies of all requests that have a share
+    budget: int = 48 << 20  # for the bodies of all requests that have a share
 
 
 class Client:

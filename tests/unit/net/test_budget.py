@@ -40,14 +40,14 @@ async def test_large_pages_wait_for_room_and_small_ones_pass_them(answer):
 
 
 @on_loop
-async def test_small_pages_wait_too_until_half_of_those_before_them_are_handled():
+async def test_small_pages_wait_too_until_most_of_those_before_them_are_handled():
     async with Net(budget=2 * MB) as net:
         url = await net.serve(*[sized(bytes(250_000))] * 5)
         shares = [net.client.budget.share() for _ in range(5)]
         for share in shares[:4]:
             await net.fetch(url, share=share)
         last = asyncio.create_task(net.fetch(url, share=shares[4]))
-        for share in shares[:2]:
+        for share in shares[:3]:
             assert not (await asyncio.wait([last], timeout=0.2))[0]
             share.keep(0)
         assert len((await last).body) == 250_000
