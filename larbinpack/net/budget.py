@@ -12,6 +12,7 @@ from collections import deque
 from typing import Self
 
 SMALL = 512 << 10
+PATIENCE = 0.5  # seconds
 AT_ONCE = 8  # so many of the largest bodies may be under way, though together they pass the limit
 
 
@@ -29,11 +30,12 @@ class ByteBudget:
 
 
 class Account:
-    """Gives out room in the order of asking. Once full, it gives none until it is down to ``resumes_at``."""
+    """Gives out room in the order of asking. Once full, it waits a while to be down to ``resumes_at``."""
 
     def __init__(self, limit: int, resumes_at: int | None = None) -> None:
         self.limit, self.held = limit, 0
         self._resumes_at = limit if resumes_at is None else resumes_at
+        self._timer: asyncio.TimerHandle | None = None
         self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
 
     async def take(self, size: int) -> None:
@@ -50,8 +52,15 @@ class Account:
 
     def adjust(self, change: int) -> None:
         self.held += change
-        if self.held > self._resumes_at:
-            return
+        if self.held <= self._resumes_at:
+            self._grant()
+        elif self._waiting and not self._timer:  # a pipeline may keep its pages until more have come
+            self._timer = self._waiting[0][1].get_loop().call_later(PATIENCE, self._grant)
+
+    def _grant(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
         while self._waiting:
             size, granted = self._waiting[0]
             if not granted.cancelled():

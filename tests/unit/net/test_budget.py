@@ -40,17 +40,29 @@ async def test_large_pages_wait_for_room_and_small_ones_pass_them(answer):
 
 
 @on_loop
-async def test_small_pages_wait_too_until_most_of_those_before_them_are_handled():
+async def test_small_pages_wait_too_while_many_are_unhandled():
     async with Net(budget=2 * MB) as net:
         url = await net.serve(*[sized(bytes(250_000))] * 5)
         shares = [net.client.budget.share() for _ in range(5)]
         for share in shares[:4]:
             await net.fetch(url, share=share)
         last = asyncio.create_task(net.fetch(url, share=shares[4]))
-        for share in shares[:3]:
-            assert not (await asyncio.wait([last], timeout=0.2))[0]
-            share.keep(0)
+        assert not (await asyncio.wait([last], timeout=0.2))[0]
+        shares[0].keep(0)
         assert len((await last).body) == 250_000
+
+
+@on_loop
+async def test_small_pages_that_have_waited_go_on_together():
+    account = ByteBudget(120).small
+    await account.take(60)
+    waiting = [asyncio.create_task(account.take(10)) for _ in range(3)]
+    await asyncio.sleep(0)
+    account.adjust(-30)
+    assert account.held == 30
+    account.adjust(-10)
+    assert account.held == 50
+    await asyncio.gather(*waiting)
 
 
 @given(st.lists(st.tuples(st.lists(st.integers(0, 200), max_size=3), st.none() | st.integers(0, 9))))
