@@ -3,7 +3,6 @@
 import json
 import re
 import signal
-import time
 from collections import Counter
 
 import pytest
@@ -80,10 +79,13 @@ def test_a_running_crawl_retries_just_what_is_selected(project, web, job):
     wait_until(lambda: "/507" in web.asked())
     wait_until(lambda: len(urls(project, "failed", **job)) == 4)
     web.hits.clear()
-    for times in (1, 2):  # they fail again, and can be retried again
-        assert larbin(project, "retry", "--status=403,500", **job).startswith("Queued 2 failed URLs again")
-        wait_until(lambda times=times: Counter(web.asked()) == {"/403": times, "/500": times})
-        time.sleep(0.7)
+    # They fail again, and can be retried again. A new status shows when the new failure is in the store.
+    for times, (old, final, kept) in enumerate([("403,500", 400, 501), ("400,501", 405, 505)], 1):
+        web["site/403"], web["site/500"] = Reply(status=final), Reply(status=kept)
+        assert larbin(project, "retry", f"--status={old}", **job).startswith("Queued 2 failed URLs again")
+        new = {final, 404, kept, 507}
+        wait_until(lambda new=new: {row["status"] for row in listed(project, "failed", **job)} == new)
+        assert Counter(web.asked()) == {"/403": times, "/500": times}
     mend(web)
     assert "Queued 4 " in larbin(project, "retry", "--reason=http_error", **job)
     wait_until(lambda: not urls(project, "failed", **job))
