@@ -10,6 +10,7 @@ from http import HTTPStatus
 from typing import Any, cast
 
 from scrapy import Request, signals
+from scrapy.core.scraper import Scraper
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
@@ -35,6 +36,7 @@ from larbinpack.net.messages import Fetched
 from larbinpack.scrapy_ext import hooks, watchers
 from larbinpack.scrapy_ext.by_request import ByRequest
 from larbinpack.scrapy_ext.errors import explain
+from larbinpack.scrapy_ext.in_turn import SignalsInTurn
 from larbinpack.scrapy_ext.messages import AS_THE_CORE_WANTS, LINK, LinkDownload, fetched_of, response_of
 from larbinpack.scrapy_ext.records import Records
 from larbinpack.scrapy_ext.settings import client_settings, is_the_projects, read_options, resolver_for
@@ -227,8 +229,15 @@ class ScrapyProject:
                 signals.robots_parsed, robotparser=parser, request=request, response=response
             )
 
+    @cached_property
+    def _scraper(self) -> Scraper:
+        scraper = self._crawler.engine.scraper
+        if not self._watches_responses:
+            scraper.signals = SignalsInTurn(self._crawler)
+        return scraper
+
     async def deliver(self, flight: InFlight, page: Page) -> None:
-        scraper, flight.page = self._crawler.engine.scraper, page
+        scraper, flight.page = self._scraper, page
         page.make_response = partial(_response_for, flight.target.subject)
         if self._watches_responses and (response := page.response):
             response.request.callback = self._spider.parse
