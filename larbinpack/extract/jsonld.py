@@ -13,16 +13,16 @@ Node = dict[str, Any]
 
 SCRIPT = 'script[type*="ld+json" i]'
 MAX_NODES = 1000  # that are searched
-_WRAPPING = re.compile(
-    r"\A(?:<!--|(?://|/\*)? ?<!\[CDATA\[ ?(?:\*/)?)|(?:-->|(?://|/\*)? ?\]\]> ?(?:\*/)?|;)\Z"
-)
+_OPENING = re.compile(r"<!--|(?://|/\*)? ?<!\[CDATA\[ ?(?:\*/)?|")
+_CLOSING = re.compile(r"(?:-->|(?://|/\*)? ?\]\]> ?(?:\*/)?|;)\Z")
+_LONGEST_WRAPPER = len("/* <![CDATA[ */")
 
 
 def blocks_in(scripts: Iterable[str], cut: Cut) -> list[Node]:
     blocks: list[Node] = []
     for script in scripts:
         # Raw line breaks in strings are the commonest fault.
-        if text := _WRAPPING.sub("", re.sub(r"[\x00-\x1f]", " ", script).strip()):
+        if text := _unwrapped(re.sub(r"[\x00-\x1f]", " ", script).strip()):
             try:
                 value = orjson.loads(text)
                 orjson.dumps([[value]])  # refuses what is nested too deeply to be written
@@ -31,6 +31,11 @@ def blocks_in(scripts: Iterable[str], cut: Cut) -> list[Node]:
             else:
                 blocks += _objects(value)
     return blocks
+
+
+def _unwrapped(script: str) -> str:
+    opening, closing = _OPENING.match(script), _CLOSING.search(script, len(script) - _LONGEST_WRAPPER)
+    return script[opening and opening.end() : closing and closing.start()]
 
 
 def nodes_of(blocks: list[Node]) -> list[Node]:

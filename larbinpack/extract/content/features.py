@@ -61,7 +61,8 @@ def tree_of(outline: Outline, head: PageHead) -> Tree:
     leaves, lasts = nodes[outline.run_entries], nodes[outline.end_entries[starts] - 1]
 
     names, distinct = outline.names, dict[str, int]()
-    chains = [" ".join(names[start:end]) for start, end in pairwise([*starts.tolist(), None])]
+    spans = pairwise([*starts.tolist(), len(names)])
+    chains = [names[start] if end == start + 1 else " ".join(names[start:end]) for start, end in spans]
     labels = np.array([distinct.setdefault(chain, len(distinct)) for chain in chains])
 
     counts = _count(outline, head)
@@ -80,7 +81,7 @@ def tree_of(outline: Outline, head: PageHead) -> Tree:
 def _count(outline: Outline, head: PageHead) -> NDArray[np.float64]:
     """Make a column for each run. Sizes are in UTF-8, where a Chinese character weighs as a syllable."""
     texts, runs = outline.texts, len(outline.texts)
-    encoded = [text.encode("utf-8", "replace") for text in texts]
+    encoded = "\0".join(texts).encode(errors="replace").split(b"\0")  # no parsed page holds a NUL
     sizes = np.fromiter(map(len, encoded), np.intp, runs)
     linked = sizes * outline.link_shares
     unlinked = sizes - linked

@@ -6,7 +6,7 @@ from turbohtml import Document
 
 from larbinpack.extract.sparse import MOUNT_POINT, is_only_a_notice
 
-_EMPTY_PLACE = f"div{MOUNT_POINT}:empty"
+_EMPTY_PLACE = f"div[id]:empty{MOUNT_POINT}"
 _FRAME = (
     ":is(header, footer, nav):not(:has(h1, main, article)), script, style, template, svg, "
     "[hidden], [style*='display:none'], [style*='display: none'], a[href^='#']"

@@ -7,6 +7,8 @@ from itertools import islice
 
 from turbohtml import Element
 
+NAMES_KEPT = 8192  # a site's pages share their class names, and many sites take turns
+
 _DECLARED = (
     "nav, dialog, noscript, "
     "[role]:is([role=navigation], [role$=dialog], [role=contentinfo], [role=search], [role^=menu]), "
@@ -58,11 +60,11 @@ def remove_navigation(root: Element) -> None:
         root.extend(removed)  # the page has nothing else
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=NAMES_KEPT)
 def is_clutter(name: str) -> bool:
     """`name` is a tag, with its classes and id."""
     # The id of a section or a definition comes from its subject, which may well be menus or sharing.
-    if "sect" in name or re.match(r"(dl|dt|h[1-6]) ", name):
+    if "sect" in name or name.startswith(("dl ", "dt ", "h1 ", "h2 ", "h3 ", "h4 ", "h5 ", "h6 ")):
         return False
     return _CLUTTER_NAME.search(name.lower()) is not None
 
@@ -80,10 +82,11 @@ def _size(element: Element) -> int:
 
 def _remove_cookie_banners(root: Element) -> None:
     """On a short page a banner is most of the text, so it cannot be left to be judged by its size."""
-    for element in root.select(_PERHAPS_BANNERS):
-        if _is_named_banner(element):
+    suspects = root.select(f"button, {_PERHAPS_BANNERS}")
+    buttons = [each for each in suspects if each.tag == "button" and _ACCEPT.match(each.text)]
+    for element in suspects:
+        if element.tag != "button" and _is_named_banner(element):
             element.extract()
-    buttons = [button for button in root.iter_elements("button") if _ACCEPT.match(button.text)]
     for button in buttons[:_MOST_ACCEPT_BUTTONS]:
         if not button.closest("main, article, [role=main]") and (notice := next(_notices(button), None)):
             notice.extract()

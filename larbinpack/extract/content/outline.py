@@ -38,6 +38,7 @@ class Outline:
         self.texts: list[str] = []  # of each run
         self.blanks: list[tuple[int, Element]] = []  # elements without text, after their containers' entries
 
+        self._cards: list[int] = []  # links with blocks in them
         self._holders = _holders(root)
         self._add_container(0, root)
         self.names = self._names(root)
@@ -104,6 +105,8 @@ class Outline:
         if end == entry + 1 and entry:  # it holds no text
             del parents[entry], self.ends[entry], self.firsts[entry]
             self.blanks[blanks:] = [(parent, container)]
+        elif container.tag == "a" and "href" in container.attrs:
+            self._cards.append(entry)
 
     def _add_run(self, parent: int, nodes: Sequence[Node], text: str) -> None:
         if text := text.strip():
@@ -120,9 +123,12 @@ class Outline:
 
     def _names(self, root: Element) -> list[str]:
         """A short run also bears the name of the first element in it."""
-        marks = {element: _marks(element) for element in root.select(_MARKED)}
+        marked = set(root.select(_MARKED))
         names = [
-            f"{each.tag} {marks.get(each, '')}{each.attr('class') or ''} {each.attr('id') or ''}"[:_MAX_NAME]
+            (
+                f"{each.tag} {_marks(each) if each in marked else ''}"
+                f"{each.attr('class') or ''} {each.attr('id') or ''}"
+            )[:_MAX_NAME]
             if type(each) is Element
             else "text"
             for each in self.firsts
@@ -145,14 +151,9 @@ class Outline:
                 linked = " ".join("".join([link.text for link in links]).split())
                 counts[n], shares[n] = len(links), min(1, len(linked) / len(self.texts[n]))
         figures = np.array([counts, shares])
-        if cards := [n for n, name in enumerate(self.names) if name.startswith("a ") and self._is_card(n)]:
-            np.maximum(figures, self.flags((n, True) for n in cards), out=figures)
+        if self._cards:
+            np.maximum(figures, self.flags((entry, True) for entry in self._cards), out=figures)
         return figures
-
-    def _is_card(self, entry: int) -> bool:
-        """A link with blocks in it."""
-        first = self.firsts[entry]
-        return entry not in self.runs and isinstance(first, Element) and "href" in first.attrs
 
 
 def _holders(root: Element) -> set[Node | None]:

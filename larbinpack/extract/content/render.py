@@ -23,7 +23,7 @@ _HARMLESS_SCRIPT = re.compile(r"st|nd|rd|th|er|re|ème|TM|SM|\[.*\]|[^\w+−-]*"
 # Stands in for ">", which makes the renderer quadratic in a long line. No parsed page holds it.
 _TAG_END = "\0"
 _CODE = re.compile(r"(```(`*+).*?```\2)", re.DOTALL)
-_LONE_BREAKS = re.compile(r"(?:  |\n[ >]*+)?\n(?:([ >]*+)\\\n)+")
+_LONE_BREAKS = re.compile(r"\n(?:[ >]*+\n)?(?:([ >]*+)\\\n)+")
 _BLANK_LINES = re.compile(r"\n(?: *+(?:\* )?\n){2,}")
 
 
@@ -94,7 +94,10 @@ def to_markdown(root: Element, base: str) -> str:
 def _with_single_blank_lines(prose: str) -> str:
     """The renderer writes a backslash for a <br> on an empty line, and blank lines for an empty block."""
     if "\\\n" in prose:
-        prose = _LONE_BREAKS.sub(lambda breaks: f"\n{breaks[1].rstrip()}\n", prose)
+        parts = _LONE_BREAKS.split(prose)
+        parts[:-1:2] = [before.removesuffix("  ") for before in parts[:-1:2]]
+        parts[1::2] = [f"\n{quotes.rstrip()}\n" for quotes in parts[1::2]]
+        prose = "".join(parts)
     return re.sub(r"\n\n\n+", "\n\n", prose)
 
 

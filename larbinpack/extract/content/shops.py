@@ -7,6 +7,7 @@ import numpy as np
 
 from larbinpack.extract.content.document import PageHead
 from larbinpack.extract.content.features import Floats, Tree
+from larbinpack.extract.content.furniture import NAMES_KEPT
 from larbinpack.extract.content.outline import Flags, Outline
 
 _LEAST_CARDS = 6
@@ -157,6 +158,6 @@ class Shop:
         return found if self._tree.sizes[kept & ~found].sum() > _LEAST_CONTENT else np.zeros_like(kept)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=NAMES_KEPT)
 def _is_aside(name: str) -> bool:
     return _ASIDE_NAME.search(name.lower().replace("preview", "")) is not None

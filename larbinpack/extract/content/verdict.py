@@ -6,14 +6,14 @@ a shop's clutter and an article's teasers are taken away.
 """
 
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from larbinpack.extract.content.document import PageHead
 from larbinpack.extract.content.features import Floats, Tree
-from larbinpack.extract.content.furniture import is_clutter
+from larbinpack.extract.content.furniture import NAMES_KEPT, is_clutter
 from larbinpack.extract.content.outline import Flags, Outline
 from larbinpack.extract.content.shops import Shop
 from larbinpack.extract.content.tidy import PERMALINK_SIGNS
@@ -152,8 +152,7 @@ class Verdict:
 
     def _keep_replies(self, tree: Tree) -> None:
         """Below an article, comments are clutter. In a discussion they are the content."""
-        marks = {name: _says_reply(name) for name in set(self._outline.names[1:])}
-        named = ((entry, marks.get(name)) for entry, name in enumerate(self._outline.names))
+        named = enumerate(map(_says_reply, self._outline.names[1:]), 1)
         is_inside = self._outline.flags((entry, mark) for entry, mark in named if mark is not None)
         series, unlinked = tree.labels[tree.leaves], self._unlinked_sizes()
         means = np.bincount(series, unlinked * is_inside) / np.bincount(series, is_inside).clip(1)
@@ -212,6 +211,7 @@ class Verdict:
         return bool(self._outline.is_heading[run]) or name.startswith(_LABELS) or is_question
 
 
+@lru_cache(maxsize=NAMES_KEPT)
 def _says_reply(name: str) -> bool | None:
     return False if _ABOUT_A_REPLY.search(name) else True if _REPLY_NAME.search(name) else None
 
