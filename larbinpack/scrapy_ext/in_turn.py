@@ -1,6 +1,7 @@
 """Tell Scrapy's and our own receivers of a page in its task, one after the other.
 
-Scrapy gives each receiver a task, which costs more than writing the page does.
+Scrapy gives each receiver a task, which costs more than writing the page does. It also only logs what
+one raises; here that fails the page, which may not have been written.
 """
 
 from inspect import iscoroutine

@@ -225,6 +225,16 @@ def test_metadata():
     }
 
 
+@pytest.mark.parametrize(
+    "wrapped",
+    ["<!-- %s -->", "<![CDATA[%s]]>", "//<![CDATA[\n%s\n//]]>", "/* <![CDATA[ */ %s /* ]]> */", "%s;"],
+)
+def test_json_ld_is_read_inside_its_wrapper(wrapped):
+    script = wrapped % '{"name": "a; -->"}'
+    fields = document(f"<script type=application/ld+json>{script}</script>", fields=("jsonld",)).fields
+    assert fields["jsonld"] == [{"name": "a; -->"}]
+
+
 def test_metadata_from_headers_and_none_from_nothing():
     headers = {"Link": '</a.css>; rel=preload, </c>; rel="canonical"', "Content-Language": "fr, en"}
     fields = document(
