@@ -17,6 +17,7 @@ from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
+from enum import Enum, auto
 from typing import Any, NamedTuple, TypeVar
 
 from larbinpack.errors import FetchError, JobError, PageTrouble, Reason
@@ -44,6 +45,20 @@ T = TypeVar("T")
 
 class ReaderError(Exception):
     """A call raised in a reader process. The message is its traceback."""
+
+
+class _Loss(Enum):
+    """Why a process gave no answers."""
+
+    KILLED = auto()
+    OUT_OF_TIME = auto()
+    OUT_OF_MEMORY_OR_CRASHED = auto()
+
+
+def _loss_of(exit_code: int) -> _Loss:
+    if sys.platform != "win32" and exit_code == -signal.SIGPROF:
+        return _Loss.OUT_OF_TIME
+    return _Loss.KILLED if -exit_code in _FROM_OUTSIDE else _Loss.OUT_OF_MEMORY_OR_CRASHED
 
 
 class _Waiting(NamedTuple):
@@ -159,20 +174,20 @@ class Readers:
         for _ in range(_MOST_PROCESSES):
             if isinstance(outcome := self._ask([call]), list):
                 return outcome[0]
-            if sys.platform != "win32" and outcome == -signal.SIGPROF:
+            if outcome is _Loss.OUT_OF_TIME:
                 return Ending.FAILED, FetchError(
                     Reason.TOO_COSTLY, f"reading it takes over {call.seconds:g} s"
                 )
-            if (strikes := strikes + (-outcome not in _FROM_OUTSIDE)) == 2:
+            strikes += outcome is _Loss.OUT_OF_MEMORY_OR_CRASHED
+            if strikes == 2:
                 why = f"reading it takes over {call.megabytes} MB, or crashes the parser"
                 return Ending.FAILED, FetchError(Reason.TOO_COSTLY, why)
         why = "its reader process was killed again and again"
         return Ending.FAILED, PageTrouble(Reason.EARLY_STOP, why, is_left=True)
 
-    def _ask(self, calls: list[Call]) -> list[Answer] | int:
-        """Return the answers, or the exit code of a process that gave out."""
+    def _ask(self, calls: list[Call]) -> list[Answer] | _Loss:
         if not (process := self._take_process()):
-            return -signal.SIGTERM
+            return _Loss.KILLED
         assert process.stdin and process.stdout
         try:
             send(process.stdin, calls)
@@ -181,10 +196,10 @@ class Readers:
             code = self._end(process)
             if self._is_closed:
                 raise CancelledError from None
-            return code
+            return _loss_of(code)
         if any(ending is Ending.OUT_OF_MEMORY for ending, _ in answers):
             self._end(process, is_alive=True)  # to give its memory back
-            return 1
+            return _Loss.OUT_OF_MEMORY_OR_CRASHED
         self._idle.append(process)
         return answers
 
@@ -209,7 +224,7 @@ class Readers:
             self._processes.add(process)
         assert process.stdout
         if not any(line.endswith(READY) for line in process.stdout):
-            if -(code := self._end(process)) in _FROM_OUTSIDE and not self._is_closed:
+            if _loss_of(code := self._end(process)) is _Loss.KILLED and not self._is_closed:
                 return None
             raise (
                 CancelledError
