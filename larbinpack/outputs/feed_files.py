@@ -29,6 +29,7 @@ class Ledger:
     latest: dict[str, tuple[int, str]] = field(default_factory=dict)  # each feed's batch number and file
     lengths: dict[str, int] = field(default_factory=dict)  # of each file of lines, as far as it was synced
     spooled: int = 0  # bytes
+    first_round: int = 0  # of the spider's start requests, since which no feed has begun empty
 
     def knows(self, path: Path) -> bool:
         return str(path) in self.offsets or str(path) in self.starts

@@ -108,6 +108,10 @@ def _is_spooled(job: Job, feed: Feed) -> bool:
     return job.store.durable and not (feed.has_lines or feed.is_stream)
 
 
+def _is_empty(path: Path) -> bool:
+    return not (path.is_file() and path.stat().st_size)
+
+
 def _uri_of(feed: Feed, spider: Spider, batch_id: int = 1) -> str:
     try:
         return hooks.feed_uri(feed.template, feed.options, spider, batch_id)
@@ -174,6 +178,8 @@ class Feeds:
             options = options | self._files.take(feed, path_of(uri))
         elif job.is_resumed and feed.mode == "create":
             options = options | {"mode": "overwrite", "overwrite": True}
+        if not _is_spooled(job, feed) and (feed.is_stream or _is_empty(path_of(uri))):
+            self._ledger.first_round = self._start_round
         columns = None
         if (
             job.has_links
@@ -197,7 +203,10 @@ class Feeds:
         flight, queue = current_flight.get(), self._job.queue
         if not (flight and flight.target.subject.meta.get("is_start_request")):
             return False
-        key = hash128(repr(sorted(ItemAdapter(item).items(), key=repr)).encode())
+        # The files are part of the key, so that one that is new, or was taken away, gets the item.
+        files = sorted({SPOOL if _is_spooled(self._job, each.feed) else each.path for each in self._open})
+        fields = sorted(ItemAdapter(item).items(), key=repr)
+        key = hash128(repr((fields, files, self._ledger.first_round)).encode())
         of_this_round = variant(key, self._start_round)
         if queue.has_seen("", key) and not queue.has_seen("", of_this_round):
             return True

@@ -107,6 +107,20 @@ def test_a_finished_job_does_not_add_its_start_page_to_a_feed_that_it_replaces(p
     )
 
 
+def test_a_finished_job_writes_its_start_page_to_a_feed_that_lacks_it(project, web):
+    web["/"] = page("Prices")
+
+    def run_into(name):
+        project.scrapy("crawl", "keeper", f"-asite={web.url()}", "-O", name, JOBDIR="job").wait()
+        return [json.loads(line)["url"] for line in (project.folder / name).read_text().splitlines()]
+
+    assert run_into("monday.jsonl") == [web.url()]
+    assert run_into("tuesday.jsonl") == [web.url()]
+    (project.folder / "tuesday.jsonl").unlink()
+    assert run_into("tuesday.jsonl") == [web.url()]
+    assert run_into("tuesday.jsonl") == [web.url()]
+
+
 def test_crawlers_in_one_process_share_a_hosts_delay(project, web):
     web.otherwise = page("Any")
     script = f"""
