@@ -6,6 +6,9 @@ is written, and no longer once ``reopen`` has taken the row away.
 
 from __future__ import annotations
 
+import asyncio
+from weakref import WeakValueDictionary
+
 from larbinpack.errors import NO_ANSWER, UNWRITTEN, FetchError, Reason
 from larbinpack.job.gaps import Gaps, gap_in
 from larbinpack.job.link import FORCED, GUESS, SEED, Link
@@ -32,6 +35,7 @@ class History:
         self._tables, self._keys, self._gaps, self._counts = tables, keys, gaps, counts
         self.is_kept = is_kept
         self._has_answer = self._has_seed_failure = False
+        self._reopening: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by URL
 
     def record(self, link: Link, outcome: Done | Moved | Failed, *, is_queued: bool = False) -> None:
         record: Record
@@ -65,6 +69,11 @@ class History:
 
         ``if_from`` is the link of the visit that is meant. A later one may have ended by now.
         """
+        # Redis answers in any order. One that the link's visit overtook would erase that visit's failure.
+        async with self._reopening.setdefault(link.url, asyncio.Lock()):
+            await self._close_gap(link, if_from)
+
+    async def _close_gap(self, link: Link, if_from: str | None) -> None:
         table, url = _table_of(link), link.url
         for _ in range(MOST_GUESSES):  # a bare host name fails under the last address that was tried
             record = (await self._tables.get(table, [key := self._keys.canonicalize(url)]))[0] or Record()

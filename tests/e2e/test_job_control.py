@@ -88,7 +88,7 @@ def test_a_running_crawl_retries_just_what_is_selected(project, web, job):
         assert Counter(web.asked()) == {"/403": times, "/500": times}
     mend(web)
     assert "Queued 4 " in larbin(project, "retry", "--reason=http_error", **job)
-    wait_until(lambda: not urls(project, "failed", **job))
+    wait_until(lambda: len(web.asked()) >= 4 and not urls(project, "failed", **job))
     assert sorted(web.asked()) == ["/403", "/404", "/500", "/507"]
 
 
