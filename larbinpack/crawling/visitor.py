@@ -23,8 +23,6 @@ from larbinpack.job.timing import now
 from larbinpack.net.messages import Fetched
 from larbinpack.net.slices import TimeSlices
 
-# An item takes five times its body's memory until it is written, so only a few are made in one turn.
-WRITING_SECONDS_PER_BYTE = 1e-8
 HOLDING = (Reason.OVER_BUDGET, Reason.ACTS)  # another run may allow it
 
 
@@ -114,18 +112,18 @@ class Visitor:
         if outcome:
             return outcome
         moved = self.redirects.follow_refresh(visit)
-        await self.slices.next_turn()
         await self._follow(visit)
         if release:
             release()
         if moved or visit.link.again:
             return self.writing.pass_over(visit, moved)
-        await self.slices.next_turn(len(visit.fetched.body) * WRITING_SECONDS_PER_BYTE)
+        await self.slices.next_turn(self.writing.later_cost(visit))
         self.writing.make(visit)
         return await _first_outcome(self.features.before_write, visit) or await self.writing.deliver(visit)
 
     async def _follow(self, visit: Visit) -> None:
-        visit.body_digest = digest_of_body(visit.fetched)
+        visit.body_digest = digest_of_body(visit.fetched)  # while reading has left it in the cache
+        await self.slices.next_turn()
         await self.page_links.follow(visit)
         for hook in self.features.after_follow:
             await hook(visit)

@@ -12,6 +12,8 @@ from larbinpack.job.job import Job
 from larbinpack.job.outcomes import Done, Moved, Outcome
 from larbinpack.stores.tables import Record
 
+SECONDS_PER_BYTE = 1e-8
+
 
 class Pipelines(Protocol):
     """What writing needs of the Scrapy project."""
@@ -28,6 +30,10 @@ class Writing:
     def __init__(self, job: Job, project: Pipelines) -> None:
         self._job, self.project, self.pages = job, project, PageMaker(job.options)
         self.digests = Digests(job.options, is_recorded=job.history.is_kept or job.options.is_refresh)
+
+    def later_cost(self, visit: Visit) -> float:
+        """An item that waits to be written takes five times its body's memory, so a turn makes only a few."""
+        return len(visit.fetched.body) * SECONDS_PER_BYTE if self.project.reads_html else 0.0
 
     def make(self, visit: Visit) -> None:
         fetched, document = visit.fetched, visit.document
