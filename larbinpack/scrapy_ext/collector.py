@@ -1,4 +1,4 @@
-"""Have the garbage collector run less often while any crawl does."""
+"""Have the garbage collector and the allocator do less while any crawl runs."""
 
 from __future__ import annotations
 
@@ -14,6 +14,14 @@ def slow_down() -> None:
     _before.append(gc.get_threshold())
     gc.set_threshold(*THRESHOLDS)
     gc.freeze()  # nor need the modules be scanned
+
+
+def keep_freed_memory() -> None:
+    """Or glibc would give each batch of bodies back to the system, only to ask for it again.
+
+    It keeps up to twice the largest block that was ever freed: see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    bytes(16 << 20)
 
 
 def restore() -> None:

@@ -84,6 +84,7 @@ class FourQueueScheduler(BaseScheduler):
         crawler.signals.connect(self._opened, signals.spider_opened)
         crawler.signals.connect(self._stay_open, signals.spider_idle)
         collector.slow_down()
+        collector.keep_freed_memory()
         try:
             self._run.begin()
         except (JobError, Outage) as error:
