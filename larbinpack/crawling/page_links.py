@@ -1,6 +1,7 @@
 """Which of a page's links and references are followed, and what they inherit from it."""
 
 from dataclasses import replace
+from itertools import compress
 
 from larbinpack.crawling.follow import Follower
 from larbinpack.crawling.link_filter import Refusal
@@ -57,9 +58,9 @@ class PageLinks:
     async def _follow_anchors(self, page: Link, document: Document) -> None:
         hrefs, texts = document.hrefs, document.texts
         if document.no_referrer and not page.flags & NO_REFERRER:
-            quiet = [at for at, href in enumerate(hrefs) if href in document.no_referrer]
+            quiet = list(map(document.no_referrer.__contains__, hrefs))
             part = replace(
-                document, hrefs=[hrefs[at] for at in quiet], texts=texts and [texts[at] for at in quiet]
+                document, hrefs=list(compress(hrefs, quiet)), texts=texts and list(compress(texts, quiet))
             )
             await self._follow_anchors(replace(page, flags=page.flags | NO_REFERRER), part)
         if len(hrefs) <= LINKS_AT_ONCE:

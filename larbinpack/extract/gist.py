@@ -3,9 +3,9 @@
 import re
 from functools import cache
 from typing import NamedTuple
-from zlib import crc32
 
 import frostwork
+from xxhash import xxh32_intdigest
 
 from larbinpack.urls.key import hash128
 
@@ -31,7 +31,7 @@ class Passages(NamedTuple):
 def outline_of(title: str | None, hrefs: list[str]) -> int:
     """A digest of its title, and of the paths that it links to, in any order."""
     paths = _QUERY.sub("", "\n".join(hrefs)).encode(errors="replace")
-    total = sum(map(crc32, paths.split(b"\n")))
+    total = sum(map(xxh32_intdigest, paths.split(b"\n")))
     return hash128(f"{total} {title or ''}".encode(errors="replace"))
 
 

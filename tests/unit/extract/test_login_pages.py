@@ -47,6 +47,7 @@ def test_login_urls_and_forms():
     assert is_login_url("https://a.test/wp-login.php?redirect_to=x")
     assert not is_login_url("https://a.test/plugin?next=%2Flogin")
     assert is_login_form(b"<nav>" + PROSE + b"</nav>" + FORM)
+    assert is_login_form(FORM.upper())
     for body in (PROSE + FORM, b"<aside>" + FORM + b"</aside>", FORM * 2, b"<p>type=password</p>"):
         assert not is_login_form(body)
 
