@@ -23,7 +23,7 @@ _says_logout = re.compile(
     re.IGNORECASE,
 ).fullmatch
 _URL_AS_VALUE = re.compile(r"(?<![?&][qr])(?<!route)=(?:/|%2F|https?(?::|%3A))[^&]*", re.IGNORECASE)
-_has_password_field = re.compile(rb"""type=["']?(?:password|PASSWORD)""").search
+_has_password_field = re.compile(rb"""(?:type|TYPE)=["']?(?:password|PASSWORD)""").search
 _has_logout_button = re.compile(rb">\s*+(?:log|sign) ?(?:out|off)\s*+</(?:a|button)>", re.IGNORECASE).search
 _TARGET = re.compile(rb"""\s(?:href|action)=["']?([^"'\s>]{1,500})""")
 _TITLE = re.compile(rb"<title[^>]{0,200}>([^<]{0,500})", re.IGNORECASE)
@@ -56,7 +56,7 @@ def is_login_form(body: bytes) -> bool:
 
 
 def _has_password(body: bytes) -> bool:
-    """Most pages lack the word, which is found three times faster than the field."""
+    """Most pages lack the word, which is found much faster than the field."""
     has_word = stringzilla.contains(body, b"password") or stringzilla.contains(body, b"PASSWORD")
     return bool(has_word and _has_password_field(body))
 
