@@ -23,7 +23,7 @@ _says_logout = re.compile(
     re.IGNORECASE,
 ).fullmatch
 _URL_AS_VALUE = re.compile(r"(?<![?&][qr])(?<!route)=(?:/|%2F|https?(?::|%3A))[^&]*", re.IGNORECASE)
-_has_password_field = re.compile(rb"""(?:type|TYPE)=["']?(?:password|PASSWORD)""").search
+_has_password_as_value = re.compile(rb"""=["']?(?:password|PASSWORD)""").search
 _has_logout_button = re.compile(rb">\s*+(?:log|sign) ?(?:out|off)\s*+</(?:a|button)>", re.IGNORECASE).search
 _TARGET = re.compile(rb"""\s(?:href|action)=["']?([^"'\s>]{1,500})""")
 _TITLE = re.compile(rb"<title[^>]{0,200}>([^<]{0,500})", re.IGNORECASE)
@@ -51,14 +51,14 @@ def is_login_url(url: str) -> bool:
 
 def is_login_form(body: bytes) -> bool:
     """Whether a page asks for one password and says little else. A box in a sidebar does not count."""
-    amount = amount_in(body) if _has_password(body) and not _has_logout_button(body) else None
+    amount = amount_in(body) if _may_ask_for_password(body) and not _has_logout_button(body) else None
     return amount is not None and amount.passwords == 1 and amount.text < _MAX_LOGIN_TEXT
 
 
-def _has_password(body: bytes) -> bool:
-    """Most pages lack the word, which is found much faster than the field."""
+def _may_ask_for_password(body: bytes) -> bool:
+    """Most pages lack the word, which is found much faster than the attribute."""
     has_word = stringzilla.contains(body, b"password") or stringzilla.contains(body, b"PASSWORD")
-    return bool(has_word and _has_password_field(body))
+    return bool(has_word and _has_password_as_value(body))
 
 
 def is_login_notice(body: bytes) -> bool:
