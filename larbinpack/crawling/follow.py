@@ -58,6 +58,7 @@ class Follower:
     def follow(self, page: Link, document: Document, priority: int = 0) -> None:
         """Queue the document's new links. They inherit from ``page``."""
         source = _Source(page, priority, page.flags & INHERITED | self._referrer_flags)
+        source.folder = self.filter.scope.folder_at(split(page.url)[0], page.root)
         context = (
             split(document.base_url)[0],
             source.host,
@@ -89,9 +90,9 @@ class Follower:
         """Record that none of a page's links is followed. Those that are known from elsewhere are no gap."""
         source = _Source(page, 0, page.flags & INHERITED | self._referrer_flags)
         for url in filter(None, dict.fromkeys(map(self.resolver_for(document.base), document.hrefs))):
-            origin, path = split(url)
-            if url not in self._known and not self._queue.has_seen(host_of(origin), self._keys.of_url(url)):
-                verdict = self.filter.judge(origin, path, source.owner)
+            host = host_of(split(url)[0])
+            if url not in self._known and not self._queue.has_seen(host, self._keys.of_url(url)):
+                verdict = self.filter.judge(url, source.owner)
                 self._skip(source, url, verdict if type(verdict) is Refusal else refusal)
 
     def reconsider(self, record: bytes, reason: Reason) -> bool:
@@ -131,9 +132,10 @@ class Follower:
 
     def _consider(self, source: _Source, url: str, text: str, filtered: NewLink | None = None) -> bool:
         link_filter = self.filter
-        origin, path = split(url)
-        host = host_of(origin)
-        owner = link_filter.judge(origin, path, source.owner)
+        if source.folder and url.startswith(source.folder):
+            host, owner = source.host, link_filter.refusal_of(url, url[source.path_at :]) or source.owner
+        else:
+            host, owner = host_of(split(url)[0]), link_filter.judge(url, source.owner)
         if type(owner) is Refusal:
             return self._refuse(source, url, owner)
         level, site_depth = None, source.site_depth if host == source.host else 0
@@ -146,7 +148,7 @@ class Follower:
             is_lowered = priority != filtered.priority < 0  # it then goes behind doubtful links too
             priority = filtered.priority * (2 * BEHIND if is_lowered else 1)
         elif self.needs_texts or link_filter.wanted_extensions:
-            if priority == 0 and self._is_preferred(url, origin if host == source.host else "", text):
+            if priority == 0 and self._is_preferred(url, split(url)[0] if host == source.host else "", text):
                 priority = 1
             if self._hook and (level is not None or not self._queue.has_seen(host, key)):
                 return self._ask_hook(
@@ -241,11 +243,23 @@ class Follower:
 class _Source:
     """A page, as its links need it."""
 
-    __slots__ = ("_heads", "depth", "flags", "host", "owner", "page", "priority", "site_depth")
+    __slots__ = (
+        "_heads",
+        "depth",
+        "flags",
+        "folder",
+        "host",
+        "owner",
+        "page",
+        "path_at",
+        "priority",
+        "site_depth",
+    )
 
     def __init__(self, page: Link, priority: int, flags: int) -> None:
         self.page, self.priority, self.owner = page, priority, page.owner
-        self.host, self.flags = page.host, flags
+        self.host, self.flags, self.path_at = page.host, flags, len(split(page.url)[0])
+        self.folder: str | None = None  # links below it are in scope, and most are
         self.depth, self.site_depth = page.depth + 1, page.site_depth + 1
         self._heads: dict[tuple[Owner, int], bytes] = {}
 

@@ -44,11 +44,15 @@ class LinkFilter:
         self._forbidden = tuple(forbidden)
         self._last_parts = {extension.rpartition(".")[2] for extension in forbidden}
 
-    def judge(self, origin: str, path: str, finder: Owner) -> Owner | Refusal:
+    def judge(self, url: str, finder: Owner) -> Owner | Refusal:
         """Whose page a URL is, if it may be followed from a page of ``finder``."""
-        url = origin + path
+        origin, path = split(url)
         if (owner := self.scope.owner_of(host_of(origin), path, finder, origin)) is None:
             return OUT_OF_SCOPE
+        return self.refusal_of(url, path) or owner
+
+    def refusal_of(self, url: str, path: str) -> Refusal | None:
+        """For a URL that is in scope."""
         if self._allow and not self._allow.search(url):
             return _NOT_ALLOWED
         if self._deny and self._deny.search(url):
@@ -62,13 +66,13 @@ class LinkFilter:
             return Refusal(Reason.BAD_EXTENSION, f"the extension .{last} is forbidden")
         if trap := trap_in(url, path, self._max_length, self._max_repeats):
             return Refusal(Reason.TRAP, trap)
-        return owner
+        return None
 
     def judge_again(self, link: Link) -> Owner | Refusal:
         """For a link that was queued or stored under other rules."""
         if self.is_too_deep(link.depth, link.site_depth):
             return TOO_DEEP
-        return self.judge(*split(link.url), link.owner)
+        return self.judge(link.url, link.owner)
 
     def is_too_deep(self, depth: int, site_depth: int) -> bool:
         return 0 < self._depth_limit < depth or 0 < self._site_limit < site_depth

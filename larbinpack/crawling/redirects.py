@@ -18,7 +18,7 @@ from larbinpack.job.outcomes import Moved
 from larbinpack.net import cookies
 from larbinpack.net.messages import Fetched
 from larbinpack.urls.key import variant
-from larbinpack.urls.parse import Base, is_address, split
+from larbinpack.urls.parse import Base, is_address
 
 REDIRECTS = {301, 302, 303, 307, 308}
 TEMPORARY = {302, 303, 307}
@@ -76,7 +76,7 @@ class Redirects:
         if link.flags & SEED:
             moved.root = self._filter.scope.root_after_redirect(link.root, link.url, target)
         elif link.kind.is_crawled:
-            owner = self._filter.judge(*split(target), link.owner)
+            owner = self._filter.judge(target, link.owner)
             if isinstance(owner, Refusal):
                 self._follower.refused(link, target)
                 return FetchError(

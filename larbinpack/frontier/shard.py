@@ -50,7 +50,8 @@ class Entry(NamedTuple):
         return self.queue in (Queue.PRIORITY, Queue.PRIORITY_WAIT)
 
 
-class Offer(NamedTuple):
+@dataclass(slots=True)
+class Offer:
     """A request on its way to the seen test."""
 
     host_queue: str

@@ -79,7 +79,7 @@ class JobQueue:
 
     def _send(self, shard: int, offer: Offer) -> bool:
         if offer.key is None:
-            offer = offer._replace(key=int.from_bytes(os.urandom(16), signed=True))  # mail may come twice
+            offer.key = int.from_bytes(os.urandom(16), signed=True)  # mail may come twice
         elif not (offer.again_if or offer.force):
             if (offer.key, offer.level) in self._sent:
                 return False

@@ -103,8 +103,17 @@ def unpack_entries(host_queue: str, rank: int, values: list[bytes]) -> Iterator[
 def pack_letters(offers: list[Offer]) -> list[bytes]:
     # Keys are too long for JSON numbers.
     rows = [
-        (host_queue, str(key), record.decode(), priority, urgent, level, list(map(str, again_if)), force)
-        for host_queue, key, record, priority, urgent, level, again_if, force in offers
+        (
+            o.host_queue,
+            str(o.key),
+            o.record.decode(),
+            o.priority,
+            o.urgent,
+            o.level,
+            list(map(str, o.again_if)),
+            o.force,
+        )
+        for o in offers
     ]
     return [orjson.dumps(rows[at : at + CHUNK]) for at in range(0, len(rows), CHUNK)]
 

@@ -8,8 +8,9 @@ from xxhash import xxh3_128_intdigest
 
 # w3lib changes nothing in such a URL but the order of its query, and is many times slower.
 _PAIR = r"[\w.~-]+=[\w.~-]*"
+_PATH = r"(?:[\w.~/,=:@+!$&*-]++|%[89A-F][\dA-F]|%20)*+"  # the escapes of other scripts, and of a space
 is_plain = re.compile(
-    rf"https?://[a-z0-9.-]+(?::[1-9]\d*)?/[\w.~/,=:@+!$&*-]*(?:\?{_PAIR}(?:&{_PAIR})*)?", re.ASCII
+    rf"https?://[a-z0-9.-]+(?::[1-9]\d*)?/{_PATH}(?:\?{_PAIR}(?:&{_PAIR})*)?", re.ASCII
 ).fullmatch
 
 # Conferences number their talks with these, and forums their stories with "sid". They name a session only

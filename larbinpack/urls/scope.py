@@ -113,6 +113,12 @@ class Scope:
                 name = name.partition(".")[2]
         return None
 
+    def folder_at(self, origin: str, root: str) -> str | None:
+        """How URLs of an origin begin that are sure to belong to ``root``."""
+        folder = "/" if self.kind == "web" else root[root.find("/") :]
+        is_inside = self.kind == "web" or contains(root, host_of(origin), folder, origin)
+        return origin + folder if is_inside and folder.endswith("/") else None
+
     def _below(self, name: str, path: str, finder: Owner) -> Owner | None:
         folder = path.partition("?")[0]
         while folder:

@@ -15,7 +15,6 @@ from larbinpack.job.job import Job
 from larbinpack.job.kinds import ASSET
 from larbinpack.job.link import Link
 from larbinpack.job.outcomes import Outcome
-from larbinpack.urls.parse import split
 
 MAX_NESTING = 5  # of frames and imported stylesheets
 
@@ -61,4 +60,4 @@ class Assets(Feature):
         link_filter = self._follower.filter
         if link_filter.limits_depth or self._options.max_pages or self._options.max_host_pages:
             return False
-        return not isinstance(link_filter.judge(*split(url), page.owner), Refusal)
+        return not isinstance(link_filter.judge(url, page.owner), Refusal)

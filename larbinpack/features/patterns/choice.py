@@ -145,7 +145,7 @@ class Choice:
         self, visit: Visit, trial: Trial, url: str, digests: list[int], *, is_written: bool = False
     ) -> Later | None:
         link, follower = visit.link, self._follower
-        owner = follower.filter.judge(*split(url), link.owner)
+        owner = follower.filter.judge(url, link.owner)
         if isinstance(owner, Refusal) or not follower.hook_takes(link, url):
             return None
         flags = link.flags & INHERITED | WANTED

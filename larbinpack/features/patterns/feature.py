@@ -32,7 +32,6 @@ from larbinpack.job.link import COUNTED, FORCED, REVISIT, SEED, SHORTENED, VANIS
 from larbinpack.job.outcomes import Done, Failed, Held, Later, Moved, Outcome
 from larbinpack.job.side_queues import kept_queue
 from larbinpack.job.timing import now
-from larbinpack.urls.parse import split
 
 _GIVE_NOTHING = (Reason.DUPLICATE, Reason.NEEDS_LOGIN)
 _address_of = lru_cache(maxsize=256)(Address)  # for referrers
@@ -114,7 +113,7 @@ class Patterns(Feature):
 
     def _shorten(self, flight: InFlight, url: str) -> bool:
         link = flight.target.subject
-        if isinstance(self._follower.filter.judge(*split(url), link.owner), Refusal):
+        if isinstance(self._follower.filter.judge(url, link.owner), Refusal):
             return False
         priority = -flight.entry.rank + BEHIND * bool(link.flags & COUNTED)
         shorter = replace(link, url=url, flags=link.flags & ~COUNTED | SHORTENED, pattern="")

@@ -44,7 +44,7 @@ class Hints:
         """Those that a seed's page names."""
         link, document = visit.link, visit.document
         for url in filter(None, map(document.base.resolve, document.feeds[:MOST_FEEDS] * self._reads_feeds)):
-            verdict = self._follower.filter.judge(*split(url), link.owner)
+            verdict = self._follower.filter.judge(url, link.owner)
             if host_of(split(url)[0]) == link.host or not isinstance(verdict, Refusal):
                 flags = SITEMAP.flags | link.flags & PRIVATE
                 self._follower.offer(Link(url, 0, 0, link.url, *link.owner, flags), AFTER_LINKS)

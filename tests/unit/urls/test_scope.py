@@ -14,6 +14,21 @@ def is_in_scope(url, seed, moved_to=None, kind="site"):
     return scope.owner_of(host_of(origin), path, Owner(seed, None, root), origin) is not None
 
 
+@pytest.mark.parametrize(
+    ("kind", "origin", "root", "folder"),
+    [
+        ("site", "https://www.a.test", "a.test/docs/", "https://www.a.test/docs/"),
+        ("site", "http://a.test:81", "a.test:81/", "http://a.test:81/"),
+        ("site", "http://a.test:82", "a.test:81/", None),
+        ("site", "https://b.test", "a.test/", None),
+        ("site", "https://social.test", "social.test/acme", None),
+        ("web", "https://b.test", "", "https://b.test/"),
+    ],
+)
+def test_a_folder_is_named_only_if_all_below_it_is_in_scope(kind, origin, root, folder):
+    assert Scope(kind).folder_at(origin, root) == folder
+
+
 @pytest.mark.parametrize("kind", ["site", "domain"])
 @pytest.mark.parametrize(
     ("seed", "url", "expected"),

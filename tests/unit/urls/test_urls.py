@@ -33,8 +33,12 @@ def test_a_query_takes_the_encoding_of_its_page():
     assert Base("http://a.test/", "gb18030").resolve("/新?q=新") == "http://a.test/%E6%96%B0?q=%D0%C2"
 
 
+ESCAPES = ["%D0", "%B0", "%ff", "%80", "%20", "%7E", "%2F", "%25"]
+PATHS = st.lists(st.sampled_from([*"ab1/.?&=-_~,:@+%;$*!", *ESCAPES]), max_size=14).map("".join)
+
+
 @settings(max_examples=1500)
-@given(st.text("ab1/.?&=-_~,:@+%;$*!", max_size=14), st.sampled_from(["", "?a=1&a-=2&a=", "?b=.&B=~"]))
+@given(PATHS, st.sampled_from(["", "?a=1&a-=2&a=", "?b=.&B=~"]))
 @example("a//b", "")
 def test_the_short_cut_agrees_with_scrapys_fingerprinter(path, query):
     url = f"http://a.test/{path}{query}"
