@@ -53,7 +53,7 @@ class Tree:
 
 
 def tree_of(outline: Outline, head: PageHead) -> Tree:
-    entry_parents = np.array(outline.parents)
+    entry_parents = outline.parent_entries
     starts_node = np.bincount(entry_parents[1:])[entry_parents] > 1
     starts_node[0] = True
     nodes, starts = starts_node.cumsum() - 1, starts_node.nonzero()[0]

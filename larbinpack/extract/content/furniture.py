@@ -47,15 +47,10 @@ def remove_navigation(root: Element) -> None:
     declared = [element for element in root.select(_DECLARED) if not _may_be_content(element)]
     if not declared:
         return
-    length, size = len(root.text), 0
-    removed = []
-    for element in declared:
-        # What holds most of the page is a wrapper, whatever it says: an unclosed <nav>, say.
-        if 8 * len(element.text) > length:
-            size = size or _size(root)
-            if 2 * _size(element) > size:
-                continue
-        removed.append(element.extract())
+    sizes = list(map(_size, declared))
+    page = _size_up_to(root, 2 * max(sizes))
+    # What holds most of the page is a wrapper, whatever it says: an unclosed <nav>, say.
+    removed = [element.extract() for element, size in zip(declared, sizes, strict=True) if 2 * size <= page]
     if not next(root.stripped_strings, ""):
         root.extend(removed)  # the page has nothing else
 
@@ -78,6 +73,14 @@ def _may_be_content(element: Element) -> bool:
 
 def _size(element: Element) -> int:
     return sum(map(len, element.stripped_strings))
+
+
+def _size_up_to(element: Element, enough: int) -> int:
+    size = 0
+    for text in element.stripped_strings:
+        if (size := size + len(text)) >= enough:
+            break
+    return size
 
 
 def _remove_cookie_banners(root: Element) -> None:

@@ -13,6 +13,7 @@ Flags = NDArray[np.bool_]
 _BLOCK_TAGS = """address article aside blockquote center details div dl fieldset figcaption figure footer form
 h1 h2 h3 h4 h5 h6 header main nav ol p pre section summary table td th ul"""
 _BLOCKS = frozenset(_BLOCK_TAGS.split())
+CELLS = ("td", "th")
 _MARKED = "[role], [itemprop], [hidden], [aria-hidden=true], [style*=none]"
 _MAX_NAME = 100
 _LINK_SHARE = 0.9  # of a run that counts as a link
@@ -34,20 +35,26 @@ class Outline:
         self.parents: list[int] = []  # of each entry
         self.ends: list[int] = []  # the first entry that is not within it
         self.firsts: list[Node] = []  # the container itself, or the first node of the run
+        self.names: list[str] = []
         self.runs: dict[int, Sequence[Node]] = {}
         self.texts: list[str] = []  # of each run
         self.blanks: list[tuple[int, Element]] = []  # elements without text, after their containers' entries
+        self.block_cells: list[int] = []  # the cells that are containers
 
         self._cards: list[int] = []  # links with blocks in them
-        self._holders = _holders(root)
-        self._add_container(0, root)
-        self.names = self._names(root)
+        self._link_counts: list[int] = []
+        self._link_shares: list[float] = []
+        self._holders, self._marked = _holders(root), set(root.select(_MARKED))
+        self._add_container(0, root, "body")
+        self.names[0] = f"body {root.attr('class') or ''}"[:_MAX_NAME]
         self.run_names = [self.names[run] for run in self.runs]
         self.run_entries = np.fromiter(self.runs, np.intp, len(self.runs))
-        self.end_entries = np.array(self.ends)
-        links = self._links()
-        self.link_counts: NDArray[np.float64] = links[0]
-        self.link_shares: NDArray[np.float64] = links[1]
+        self.parent_entries, self.end_entries = np.array([self.parents, self.ends], np.intp)
+        links = np.array([self._link_counts, self._link_shares], np.float64)
+        if self._cards:
+            np.maximum(links, self.flags((entry, True) for entry in self._cards), out=links)
+        self.link_counts: NDArray[np.float64] = links[0]  # of each run
+        self.link_shares: NDArray[np.float64] = np.minimum(links[1], 1)  # of its text
         self.is_link: Flags = self.link_shares > _LINK_SHARE
         kinds = np.array([_KINDS.get(name[:3], 0) for name in self.run_names])
         self.is_h1: Flags = kinds == _H1
@@ -77,83 +84,78 @@ class Outline:
             entry -= 1
         return entry
 
-    def _add_container(self, parent: int, container: Element) -> None:
+    def _add_container(self, parent: int, container: Element, tag: str) -> None:
         """The parser limits the depth of a tree, and so of this recursion."""
         parents, holders, blanks = self.parents, self._holders, len(self.blanks)
         entry = len(parents)
         parents.append(parent)
         self.ends.append(0)
         self.firsts.append(container)
+        self.names.append(self._name(container, tag))
         loose: list[Node] = []
-        for child in container.children:
+        for child in container:
             if type(child) is not Element:
                 if type(child) is Text and (loose or not child.data.isspace()):
                     loose.append(child)
-            elif (is_container := child in holders) or child.tag in _BLOCKS:
-                if loose:
-                    self._add_run(entry, loose, "".join([node.text for node in loose]))
-                    loose = []
-                if is_container:
-                    self._add_container(entry, child)
-                else:
-                    self._add_run(entry, (child,), child.text)
-            else:
+                continue
+            child_tag = child.tag
+            if not (is_container := child in holders) and child_tag not in _BLOCKS:
                 loose.append(child)
+                continue
+            if loose:
+                self._add_loose(entry, loose)
+                loose = []
+            if is_container:
+                self._add_container(entry, child, child_tag)
+            elif text := child.text.strip():
+                self._add_run(entry, (child,), text, self._name(child, child_tag), child.select("a[href]"))
+            else:
+                self.blanks.append((entry, child))
         if loose:
-            self._add_run(entry, loose, "".join([node.text for node in loose]))
+            self._add_loose(entry, loose)
         self.ends[entry] = end = len(parents)
         if end == entry + 1 and entry:  # it holds no text
-            del parents[entry], self.ends[entry], self.firsts[entry]
+            del parents[entry], self.ends[entry], self.firsts[entry], self.names[entry]
             self.blanks[blanks:] = [(parent, container)]
-        elif container.tag == "a" and "href" in container.attrs:
+        elif tag == "a" and "href" in container.attrs:
             self._cards.append(entry)
+        elif tag in CELLS:
+            self.block_cells.append(entry)
 
-    def _add_run(self, parent: int, nodes: Sequence[Node], text: str) -> None:
-        if text := text.strip():
-            entry = len(self.parents)
-            self.runs[entry] = nodes
-            self.parents.append(parent)
-            self.ends.append(entry + 1)
-            self.firsts.append(nodes[0])
-            self.texts.append(" ".join(text.split()) if "\n" in text or "  " in text else text)
+    def _add_loose(self, parent: int, nodes: list[Node]) -> None:
+        """For the text and inline elements between two blocks."""
+        elements = [node for node in nodes if type(node) is Element]
+        if not (text := "".join([node.text for node in nodes]).strip()):
+            self.blanks += [(parent, element) for element in elements]
             return
-        for node in nodes:
-            if type(node) is Element:
-                self.blanks.append((parent, node))
+        links: list[Element] = []
+        for each in elements:
+            links += [each] if each.tag == "a" and "href" in each.attrs else each.select("a[href]")
+        name = self._name(first, first.tag) if type(first := nodes[0]) is Element else "text"
+        self._add_run(parent, nodes, text, name, links)
 
-    def _names(self, root: Element) -> list[str]:
+    def _add_run(
+        self, parent: int, nodes: Sequence[Node], text: str, name: str, links: list[Element]
+    ) -> None:
         """A short run also bears the name of the first element in it."""
-        marked = set(root.select(_MARKED))
-        names = [
-            (
-                f"{each.tag} {_marks(each) if each in marked else ''}"
-                f"{each.attr('class') or ''} {each.attr('id') or ''}"
-            )[:_MAX_NAME]
-            if type(each) is Element
-            else "text"
-            for each in self.firsts
-        ]
-        for run, text in zip(self.runs, self.texts, strict=True):
-            if len(text) < _SHORT_RUN and (inner := self.firsts[run].find()):
-                names[run] += f" {inner.tag} {inner.attr('class') or ''}"[:_MAX_NAME]
-        names[0] = f"body {root.attr('class') or ''}"[:_MAX_NAME]
-        return names
+        if "\n" in text or "  " in text:
+            text = " ".join(text.split())
+        if len(text) < _SHORT_RUN and (inner := nodes[0].find()):
+            name += f" {inner.tag} {inner.attr('class') or ''}"[:_MAX_NAME]
+        linked = " ".join("".join([link.text for link in links]).split()) if links else ""
+        entry = len(self.parents)
+        self.runs[entry] = nodes
+        self.parents.append(parent)
+        self.ends.append(entry + 1)
+        self.firsts.append(nodes[0])
+        self.names.append(name)
+        self.texts.append(text)
+        self._link_counts.append(len(links))
+        self._link_shares.append(len(linked) / len(text))
 
-    def _links(self) -> NDArray[np.float64]:
-        """For each run: how many links it has, and their share of its text."""
-        counts, shares = [0.0] * len(self.runs), [0.0] * len(self.runs)
-        for n, nodes in enumerate(self.runs.values()):
-            links: list[Element] = []
-            for node in nodes:
-                if type(node) is Element:
-                    links += [node] if node.tag == "a" and "href" in node.attrs else node.select("a[href]")
-            if links:
-                linked = " ".join("".join([link.text for link in links]).split())
-                counts[n], shares[n] = len(links), min(1, len(linked) / len(self.texts[n]))
-        figures = np.array([counts, shares])
-        if self._cards:
-            np.maximum(figures, self.flags((entry, True) for entry in self._cards), out=figures)
-        return figures
+    def _name(self, element: Element, tag: str) -> str:
+        marks = _marks(element) if element in self._marked else ""
+        return f"{tag} {marks}{element.attr('class') or ''} {element.attr('id') or ''}"[:_MAX_NAME]
 
 
 def _holders(root: Element) -> set[Node | None]:

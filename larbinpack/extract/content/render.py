@@ -8,6 +8,7 @@ from functools import cache, lru_cache, partial
 import can_ada
 from turbohtml import Document, Element, Markdown
 
+from larbinpack.extract.content.emphasis import without_tags
 from larbinpack.extract.content.formulas import FORMULA
 from larbinpack.extract.content.tidy import TICK
 from larbinpack.extract.markup import MASKED_EMAIL
@@ -83,16 +84,16 @@ def to_markdown(root: Element, base: str) -> str:
         else:
             link.tag = "span"
     markdown = root.to_markdown(_MARKDOWN).replace(_TAG_END, ">")
-    if "\\\n" not in markdown and "\n\n\n" not in markdown:
-        return markdown
-    parts = _CODE.split(f"\n{markdown}")
-    parts[::3] = map(_with_single_blank_lines, parts[::3])
+    parts = _CODE.split(f"\n{markdown}") if "`" in markdown else [f"\n{markdown}"]
+    parts[::3] = map(_mended, parts[::3])
     del parts[2::3]  # the further backticks of each fence
     return "".join(parts).lstrip("\n")
 
 
-def _with_single_blank_lines(prose: str) -> str:
+def _mended(prose: str) -> str:
     """The renderer writes a backslash for a <br> on an empty line, and blank lines for an empty block."""
+    if "<" in prose:
+        prose = without_tags(prose)
     if "\\\n" in prose:
         parts = _LONE_BREAKS.split(prose)
         parts[:-1:2] = [before.removesuffix("  ") for before in parts[:-1:2]]
@@ -103,7 +104,8 @@ def _with_single_blank_lines(prose: str) -> str:
 
 def base_of(document: Document, url: str) -> str:
     """Return the address that the page's links are relative to."""
-    if (head := document.select_one("head")) and (declared := head.select_one("base[href]")):
+    head = next(document.iter_elements("head"), None)  # a selector would index the changed tree anew
+    if head and (declared := head.select_one("base[href]")):
         base = _absolute(url, declared.attr("href") or "")
         if 0 < len(base) <= _MAX_BASE_LENGTH:
             return base

@@ -10,7 +10,7 @@ from larbinpack.extract.content.document import flatten, head_of, types_of
 from larbinpack.extract.content.features import Floats, tree_of
 from larbinpack.extract.content.furniture import remove_furniture
 from larbinpack.extract.content.network import shipped_model
-from larbinpack.extract.content.outline import Flags, Outline
+from larbinpack.extract.content.outline import CELLS, Flags, Outline
 from larbinpack.extract.content.render import HEADLINE
 from larbinpack.extract.content.verdict import Verdict
 from larbinpack.extract.steps import Steps
@@ -56,9 +56,11 @@ def _prune(outline: Outline, kept: Flags, sizes: Floats) -> None:
     # Pictures have no text to be judged by. They go where most of the text around them goes.
     is_mostly_kept = unwanted <= wanted
     is_mostly_kept[0] = not unwanted[0]
-    for entry in ((wanted == 0) & (wanted[outline.parents] > 0)).nonzero()[0].tolist():
+    for entry in ((wanted == 0) & (wanted[outline.parent_entries] > 0)).nonzero()[0].tolist():
         block = outline.firsts[entry]
-        if entry in outline.runs:
+        if isinstance(block, Element) and block.tag in CELLS:
+            block.clear()  # or the cells after it would move to other columns
+        elif entry in outline.runs:
             for node in outline.runs[entry]:
                 node.extract()
         elif is_mostly_kept[outline.parents[entry]] and (picture := _captioned_picture(block)):
@@ -67,7 +69,7 @@ def _prune(outline: Outline, kept: Flags, sizes: Floats) -> None:
             block.extract()
     loses_pictures = ((wanted > 0) & ~is_mostly_kept).tolist()
     for parent, blank in outline.blanks:
-        if loses_pictures[parent] and blank.tag not in ("td", "th"):
+        if loses_pictures[parent] and blank.tag not in CELLS:
             blank.extract()
 
 

@@ -126,7 +126,7 @@ class Shop:
             return np.zeros_like(tree.is_price)
         is_card = (outline.totals(tree.is_price) > 0) & (outline.totals(outline.link_counts) > 0)
         is_card &= outline.totals(tree.sizes) < _LARGEST_CARD
-        parents = np.array(outline.parents)
+        parents = outline.parent_entries
         is_card[1:] &= np.bincount(parents[1:], is_card[1:])[parents[1:]] >= _LEAST_CARDS
         return outline.flags((entry, True) for entry in is_card.nonzero()[0].tolist() if entry)
 

@@ -41,7 +41,8 @@ def _is_layout(table: Element, grid: dict[Element, list[Element]]) -> bool:
     cells = [cell for row in grid.values() for cell in row]
     if any(cell.tag == "th" for cell in cells):
         return False
-    return len(cells) <= 1 or any(len(cell.text) > _LONGEST_CELL for cell in cells)
+    filled = [cell for cell in cells if cell.text.strip() or cell.select_one("img")]
+    return len(filled) <= 1 or any(len(cell.text) > _LONGEST_CELL for cell in filled)
 
 
 def _fill_spans(grid: dict[Element, list[Element]]) -> bool:
@@ -49,6 +50,7 @@ def _fill_spans(grid: dict[Element, list[Element]]) -> bool:
     spare = _MAX_GROWTH * sum(map(len, grid.values())) + 100
     below: dict[int, tuple[int, str]] = {}  # for each column, the last row that a cell covers, and its text
     fillers: list[tuple[Element, int, str]] = []
+    widths: dict[Element, int] = {}
     width = 0
     for y, (row, cells) in enumerate(grid.items()):
         x = 0
@@ -68,9 +70,11 @@ def _fill_spans(grid: dict[Element, list[Element]]) -> bool:
                 below[x] = y + rows - 1, text if is_repeatable else ""
             fillers.extend((row, x + n, "") for n in range(1, columns))
             x += columns
-        width = max(width, x)
+        widths[row], width = x, max(width, x)
         if max(len(fillers), width * (y + 1)) > spare:
             return False
+    # The renderer would write a table with a short row as HTML.
+    fillers += [(row, x, "") for row, end in widths.items() if end for x in range(end, width)]
     _insert(grid, fillers)
     return True
 

@@ -28,6 +28,7 @@ _LEAST_SHARE_OF_MAIN = 0.15
 _SMALL_PAGE = 1200
 _LEAST_CONTENT = 200
 _AMPLE_CONTENT = 1000
+_SHORT_CELL = 200
 _SENTENCE = 40
 
 _LABELS = ("summary ", "p tab-title", "p admonition-title")
@@ -66,6 +67,7 @@ class Verdict:
         self._complete_series(tree)
         self._judge_as_shop(Shop(outline, tree, head, types, heading), scores)
         self._complete_tables()
+        self._complete_rows()
         self._keep_labels()
         if not self.kept.any():
             self.kept[:] = True
@@ -139,11 +141,13 @@ class Verdict:
         holders = (held >= _STORY_SHARE * held[0]).nonzero()[0].tolist()
         return max((entry for entry in holders if entry not in self._outline.runs), default=0)
 
-    def _uncluttered(self, container: int) -> Flags:
-        """Flag the runs in a container that are not under the name of some clutter."""
-        names, inside = self._outline.names, range(container + 1, self._outline.ends[container])
-        clutter = ((entry, False) for entry in inside if is_clutter(names[entry]))
-        return self._outline.flags([(container, True), *clutter])
+    def _uncluttered(self, *containers: int) -> Flags:
+        """Flag the runs in containers that are not under the name of some clutter."""
+        names, ends, marks = self._outline.names, self._outline.ends, list[tuple[int, bool]]()
+        for container in containers:
+            marks.append((container, True))
+            marks += ((n, False) for n in range(container + 1, ends[container]) if is_clutter(names[n]))
+        return self._outline.flags(marks)
 
     def _drop_teasers(self) -> None:
         """A line such as "Read more:", with a link to another article."""
@@ -195,6 +199,18 @@ class Verdict:
             names = enumerate(self._outline.names)
             heads = (entry for entry, name in names if parents[entry] in kept and name.startswith("thead "))
             self.kept |= self._outline.flags((entry, True) for entry in heads)
+
+    def _complete_rows(self) -> None:
+        """A kept row keeps its short cells, unless it is most of its table and so may lay out the page."""
+        outline = self._outline
+        if not outline.block_cells:
+            return
+        cells = np.concatenate([outline.block_cells, outline.run_entries[outline.is_cell]])
+        sizes, held = outline.totals(self._sizes), outline.totals(self._sizes * self.kept)
+        rows = outline.parent_entries[cells]
+        is_of_data = (held[rows] > 0) & (2 * held[rows] <= held[outline.parent_entries[rows]])
+        is_lacking = (held[cells] < sizes[cells]) & (sizes[cells] < _SHORT_CELL)
+        self.kept |= self._uncluttered(*cells[is_of_data & is_lacking].tolist())
 
     def _keep_labels(self) -> None:
         """What is kept keeps the heading, tab label or question above it."""

@@ -138,6 +138,22 @@ CASES = {
         "| a |  | b |\n| --- | --- | --- |\n| c | d | 1 |\n| c | e | 2 |",
         "a     b\nc  d  1\nc  e  2",
     ),
+    "short row": (
+        "<table><tr><th>a<th>b<tr><td>c<tr></table>",
+        "| a | b |\n| --- | --- |\n| c |  |",
+        "a  b\nc",
+    ),
+    "table round one thing": ("<table><tr><td> <td>a</table>", "a", "a"),
+    "emphasis with a curly quote": (
+        "<p><b>it’s <i>so</i></b>, <s>not</s> (<i>that</i>)",
+        "**it’s *so***, ~~not~~ (*that*)",
+        "it’s so, not (that)",
+    ),
+    "emphasis that only tags can tell": (
+        "<p><b>it’s so:</b>a <code>b &lt;em>c&lt;/em> d</code> &lt;em>e&lt;/em>",
+        "<strong>it’s so:</strong>a `b <em>c</em> d` \\<em>e\\</em>",
+        "it’s so:a b <em>c</em> d <em>e</em>",
+    ),
     "layout table": ("<table><tr><td>a<td><pre>b\n c</pre></table>", "a\n\n```\nb\n c\n```", "a\n\nb\n c"),
     "shadow root": ("<div><template shadowrootmode=open><p>a</p></template></div>", "a", "a"),
 }
