@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-import stringzilla
+from stringzilla import contains
 
 from larbinpack.extract.amount import amount_in
 from larbinpack.urls.parse import split
@@ -23,7 +23,6 @@ _says_logout = re.compile(
     re.IGNORECASE,
 ).fullmatch
 _URL_AS_VALUE = re.compile(r"(?<![?&][qr])(?<!route)=(?:/|%2F|https?(?::|%3A))[^&]*", re.IGNORECASE)
-_has_password_as_value = re.compile(rb"""=["']?(?:password|PASSWORD)""").search
 _has_logout_button = re.compile(rb">\s*+(?:log|sign) ?(?:out|off)\s*+</(?:a|button)>", re.IGNORECASE).search
 _TARGET = re.compile(rb"""\s(?:href|action)=["']?([^"'\s>]{1,500})""")
 _TITLE = re.compile(rb"<title[^>]{0,200}>([^<]{0,500})", re.IGNORECASE)
@@ -56,9 +55,9 @@ def is_login_form(body: bytes) -> bool:
 
 
 def _may_ask_for_password(body: bytes) -> bool:
-    """Most pages lack the word, which is found much faster than the attribute."""
-    has_word = stringzilla.contains(body, b"password") or stringzilla.contains(body, b"PASSWORD")
-    return bool(has_word and _has_password_as_value(body))
+    """Whether the word is an attribute's value. A pattern would take ten times as long to tell."""
+    words = (word for word in (b"password", b"PASSWORD") if contains(body, word))
+    return any(contains(body, before + word) for word in words for before in (b'="', b"='", b"="))
 
 
 def is_login_notice(body: bytes) -> bool:

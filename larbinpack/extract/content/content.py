@@ -124,6 +124,7 @@ class Content:
             from larbinpack.extract.content.selection import main_content  # NumPy takes long to import
 
             root = yield from main_content(self._document, is_whole=not excluded)
+        yield
         tidy(root)
         return root
 
