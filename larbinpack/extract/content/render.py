@@ -83,11 +83,11 @@ def to_markdown(root: Element, base: str) -> str:
             link.attrs["href"] = target
         else:
             link.tag = "span"
-    markdown = root.to_markdown(_MARKDOWN).replace(_TAG_END, ">")
-    parts = _CODE.split(f"\n{markdown}") if "`" in markdown else [f"\n{markdown}"]
+    markdown = f"\n{root.to_markdown(_MARKDOWN).replace(_TAG_END, '>')}\n"
+    parts = _CODE.split(markdown) if "`" in markdown else [markdown]
     parts[::3] = map(_mended, parts[::3])
     del parts[2::3]  # the further backticks of each fence
-    return "".join(parts).lstrip("\n")
+    return "".join(parts).strip("\n")
 
 
 def _mended(prose: str) -> str:

@@ -56,6 +56,14 @@ def tidy(root: Element) -> None:
             if type(node) is Text and "\xa0" in node.data:
                 node.data = node.data.replace("\xa0", " ")
     rewrite_tables(root)
+    _remove_empty_lines(root)
+
+
+def _remove_empty_lines(root: Element) -> None:
+    """A numbered item stays, so that those after it keep their numbers."""
+    for line in list(root.iter_elements((*HEADINGS, "li"))):
+        if not (line.text.strip() or line.select_one("img") or line.matches("ol > li")):
+            line.extract()
 
 
 def _set_spans_apart(root: Element) -> None:

@@ -154,6 +154,11 @@ CASES = {
         "<strong>it’s so:</strong>a `b <em>c</em> d` \\<em>e\\</em>",
         "it’s so:a b <em>c</em> d <em>e</em>",
     ),
+    "empty headings and items": (
+        "<h2><span></span></h2><ul><li><a href=/x></a><li>a</ul><ol><li><li>b</ol><p><br></p>",
+        "- a\n\n1. \n2. b",
+        "* a\n1. \n2. b",
+    ),
     "layout table": ("<table><tr><td>a<td><pre>b\n c</pre></table>", "a\n\n```\nb\n c\n```", "a\n\nb\n c"),
     "shadow root": ("<div><template shadowrootmode=open><p>a</p></template></div>", "a", "a"),
 }
