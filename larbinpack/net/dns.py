@@ -12,13 +12,12 @@ from typing import NamedTuple
 import aiodns
 
 from larbinpack.errors import FetchError, Reason
+from larbinpack.net.dns_window import Window
 from larbinpack.net.shortage import check_for_shortage
 from larbinpack.urls.parse import is_address
 
 SHORTEST_TTL, LONGEST_TTL = 60.0, 3600.0
 FAILURE_TTL = 0.9  # just long enough for the request that was waiting to see it
-# So many queries may be under way, not counting those older than PATIENCE: hanging names hold up nobody.
-BURST, PATIENCE = 128, 0.1
 QUERIES_PER_CHANNEL = 2000
 TRIES = 6  # c-ares waits from 0.25 s, twice as long each time: six outlast the usual DNS_TIMEOUT
 SYSTEM_THREADS = 16
@@ -49,7 +48,7 @@ class Resolver:
         self._timeout, self._capacity, self._caches = timeout, max(1, capacity), caches
         self._answers: dict[str, Answer] = {}
         self._asking: dict[str, asyncio.Task[Answer]] = {}
-        self._burst = asyncio.Semaphore(BURST)
+        self._window = Window()
         self._channels: dict[aiodns.DNSResolver, int] = {}  # with how many queries each has finished
         self._queries = 0
         self._threads = ThreadPoolExecutor(SYSTEM_THREADS, "larbin-dns")
@@ -106,11 +105,8 @@ class Resolver:
     async def _ask_dns(self, host: str) -> Answer:
         try:
             async with self._channel() as channel:
-                async with self._burst:
-                    query = channel.getaddrinfo(host, type=socket.SOCK_STREAM)
-                    await asyncio.wait([query], timeout=PATIENCE)
-                async with asyncio.timeout(self._timeout or None):
-                    nodes = (await query).nodes
+                send = partial(channel.getaddrinfo, host, type=socket.SOCK_STREAM)
+                nodes = (await self._window.ask(send, self._timeout)).nodes
         except TimeoutError:
             return _failure(SILENT)
         except ValueError as error:
