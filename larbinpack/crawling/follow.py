@@ -57,8 +57,8 @@ class Follower:
 
     def follow(self, page: Link, document: Document, priority: int = 0) -> None:
         """Queue the document's new links. They inherit from ``page``."""
-        source = _Source(page, priority, page.flags & INHERITED | self._referrer_flags)
-        source.folder = self.filter.scope.folder_at(split(page.url)[0], page.root)
+        folder = self.filter.scope.folder_at(split(page.url)[0], page.root)
+        source = _Source(page, priority, page.flags & INHERITED | self._referrer_flags, folder)
         context = (
             split(document.base_url)[0],
             source.host,
@@ -241,25 +241,12 @@ class Follower:
 
 
 class _Source:
-    """A page, as its links need it."""
+    """A page, as its links need it. Those below ``folder`` are sure to be in scope, and most are."""
 
-    __slots__ = (
-        "_heads",
-        "depth",
-        "flags",
-        "folder",
-        "host",
-        "owner",
-        "page",
-        "path_at",
-        "priority",
-        "site_depth",
-    )
-
-    def __init__(self, page: Link, priority: int, flags: int) -> None:
+    def __init__(self, page: Link, priority: int, flags: int, folder: str | None = None) -> None:
         self.page, self.priority, self.owner = page, priority, page.owner
-        self.host, self.flags, self.path_at = page.host, flags, len(split(page.url)[0])
-        self.folder: str | None = None  # links below it are in scope, and most are
+        self.host, self.flags = page.host, flags
+        self.folder, self.path_at = folder, len(split(page.url)[0])
         self.depth, self.site_depth = page.depth + 1, page.site_depth + 1
         self._heads: dict[tuple[Owner, int], bytes] = {}
 

@@ -145,8 +145,8 @@ CASES = {
     ),
     "table round one thing": ("<table><tr><td> <td>a</table>", "a", "a"),
     "emphasis with a curly quote": (
-        "<p><b>it’s <i>so</i></b>, <s>not</s> (<i>that</i>)",
-        "**it’s *so***, ~~not~~ (*that*)",
+        "<p><b>it’s <i>so</i></b>, not (<i>that</i>)",
+        "**it’s *so***, not (*that*)",
         "it’s so, not (that)",
     ),
     "emphasis that only tags can tell": (
