@@ -153,8 +153,8 @@ class RedisCluster(Servers):
     def slots(node):
         return node.ask("CLUSTER", "SLOTS")
 
-    def holder(self, key):
-        slot, asked = key_slot(key.encode()), next(node for node in self.all if node.is_primary)
+    def holder(self, key, asked=None):
+        slot, asked = key_slot(key.encode()), asked or next(node for node in self.all if node.is_primary)
         (port,) = (primary[1] for first, last, primary, *_ in self.slots(asked) if first <= slot <= last)
         return next(node for node in self.all if node.port == port)
 
@@ -175,6 +175,13 @@ class RedisCluster(Servers):
         migrate(step=1)
         for node in (target, source, third):
             node.ask("CLUSTER", "SETSLOT", slot, "NODE", target.id)
+
+        def all_agree():
+            """A client may ask a replica, which hears only gossip and believes the highest epoch."""
+            target.ask("CLUSTER", "BUMPEPOCH")
+            return all(self.holder(key, node) is target for node in self.all)
+
+        wait_until(all_agree)
 
 
 class WatchedRedis(Servers):
