@@ -55,7 +55,7 @@ def is_login_form(body: bytes) -> bool:
 
 
 def _may_ask_for_password(body: bytes) -> bool:
-    """Whether the word is an attribute's value. A pattern would take ten times as long to tell."""
+    """Whether the word is an attribute's value. A pattern would be slower."""
     words = (word for word in (b"password", b"PASSWORD") if contains(body, word))
     return any(contains(body, before + word) for word in words for before in (b'="', b"='", b"="))
 

@@ -80,6 +80,10 @@ def types_of(document: Document, json_ld: list[str]) -> set[str]:
     return set(_TYPE.findall(" ".join(said)))
 
 
+def shows_something(element: Element) -> bool:
+    return bool(element.text.strip() or element.select_one("img"))
+
+
 def flatten(root: Element) -> None:
     """Remove what is never text, and lay out tabs one below the other."""
     _label_icons(root)

@@ -8,6 +8,7 @@ from functools import cache, lru_cache, partial
 import can_ada
 from turbohtml import Document, Element, Markdown
 
+from larbinpack.extract.content.document import shows_something
 from larbinpack.extract.content.emphasis import without_tags
 from larbinpack.extract.content.formulas import FORMULA
 from larbinpack.extract.content.tidy import TICK
@@ -79,7 +80,7 @@ def to_markdown(root: Element, base: str) -> str:
     absolute = cache(partial(_absolute, base))
     for link in root.select("a[href]"):
         target = absolute(link.attr("href") or "")
-        if target and (link.text.strip() or link.select_one("img")):
+        if target and shows_something(link):
             link.attrs["href"] = target
         else:
             link.tag = "span"

@@ -2,6 +2,8 @@
 
 from turbohtml import Element, Text
 
+from larbinpack.extract.content.document import shows_something
+
 _BLOCKS = ("h1", "h2", "h3", "h4", "h5", "h6", "pre", "table")
 _PARTS = ("caption", "thead", "tbody", "tfoot", "tr", "th", "td")
 _LONGEST_CELL = 1000
@@ -41,7 +43,7 @@ def _is_layout(table: Element, grid: dict[Element, list[Element]]) -> bool:
     cells = [cell for row in grid.values() for cell in row]
     if any(cell.tag == "th" for cell in cells):
         return False
-    filled = [cell for cell in cells if cell.text.strip() or cell.select_one("img")]
+    filled = list(filter(shows_something, cells))
     return len(filled) <= 1 or any(len(cell.text) > _LONGEST_CELL for cell in filled)
 
 

@@ -5,6 +5,7 @@ import re
 from turbohtml import Element, Text
 
 from larbinpack.extract.content.code import rewrite_code
+from larbinpack.extract.content.document import shows_something
 from larbinpack.extract.content.formulas import rewrite_formulas
 from larbinpack.extract.content.tables import rewrite_tables
 
@@ -62,7 +63,7 @@ def tidy(root: Element) -> None:
 def _remove_empty_lines(root: Element) -> None:
     """A numbered item stays, so that those after it keep their numbers."""
     for line in list(root.iter_elements((*HEADINGS, "li"))):
-        if not (line.text.strip() or line.select_one("img") or line.matches("ol > li")):
+        if not (shows_something(line) or line.matches("ol > li")):
             line.extract()
 
 
