@@ -17,7 +17,7 @@ compiled: .venv/.for-developing
 test: compiled
 	$(BIN)/pytest -n 5 --dist worksteal -m 'not slow' $(ARGS)
 
-test-slow: compiled
+test-slow: compiled .venv/poet
 	$(BIN)/pytest -n 3 --dist worksteal -m slow $(ARGS)
 
 lint: .venv/.for-developing
@@ -38,3 +38,7 @@ $(BIN)/pip:
 .venv/.for-developing: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.for-crawling
+
+# Apart, or its command would make every start of Scrapy import pytest, in tests and benchmarks alike.
+.venv/poet: | $(BIN)/pip
+	$(BIN)/pip install --quiet --target $@ scrapy-poet

@@ -97,6 +97,8 @@ def test_scrapy_poet(project, web, jobdir):
     web.tree(7)
     web["/extra"], web["site/6"] = page("extra"), page("last", "/1", "/2", "/3")
     settings = """
+        import site, sys
+        site.addsitedir(f"{sys.prefix}/poet")  # where `make test-slow` installs it
         ADDONS = {**globals().get("ADDONS", {}), "scrapy_poet.Addon": 300}
     """
 
