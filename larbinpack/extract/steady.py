@@ -13,9 +13,9 @@ _SIGNED = (
     rb"(?:x-(?:amz|goog)-[\w-]+|_nc_\w+|\w*(?:signature|token|nonce|expires?|csrf)|policy|key-pair-id"
     rb"|sig|s[etv]|oh|oe|hmac|itok|key|auth|sid|cb|cache\w*|rand\w*|_|ver)"
 )
-_KEY = re.compile(
-    rb"([?&;])(?=[\w-]++=)(?:(" + _SIGNED + rb"=)[\w%.~+/:=-]{6,}+|(\w{1,20}=)" + _TIME + rb")", re.IGNORECASE
-)
+_KEY = rb"(?=[\w-]++=)(?:(" + _SIGNED + rb"=)[\w%.~+/:=-]{6,}+|(\w{1,20}=)" + _TIME + rb")"
+# A pattern that begins with a plain character lets the engine leap to it. One for all is far slower.
+_KEYS = [re.compile(sign + _KEY, re.IGNORECASE) for sign in (rb"(\?)", rb"(&)", rb"(;)")]
 _IMAGE = re.compile(
     rb"(!\[[^\]]{0,1000}\]\()(?:https?://[^/)]+)?([^\s)?]*+)(?:\?(?:v|rev|h|hash)=\w+(?=\)))?"
 )
@@ -42,7 +42,6 @@ _RELATIVE = re.compile(
 _SIGNS_OF_A_TIME = (b" ago", b"just now", b"vor ", b"il y a ", b"hace ", b"h\xc3\xa1 ")
 _LONGEST_TIME = 60
 _LOWER_CASE = bytes(range(256)).lower()
-# Each begins with a plain character, which the engine can leap to. One pattern for all is four times slower.
 _IN_MARKUP = (
     re.compile(rb"<(?:!--[^<>]*+-->|(?:input|meta)\s[^<>]{0,200}?(?i:token|csrf|nonce|viewstate)[^<>]*+>)"),
     re.compile(rb"nonce=(?<=\snonce=)[^\s>]++"),
@@ -54,11 +53,19 @@ _IN_MARKUP = (
 
 def steady_text(content: bytes) -> bytes:
     if contains(content, b"!["):
-        content = _IMAGE.sub(rb"\1\2", content)
+        content = _only_groups(_IMAGE, content)
     if contains(content, b"email-protection#"):
-        content = _MASKED_EMAIL.sub(rb"\1", content)
+        content = _only_groups(_MASKED_EMAIL, content)
     content = _without_relative_times(content)
-    return _KEY.sub(rb"\1\2\3", content) if b"?" in content else content
+    if b"?" in content:
+        for pattern in _KEYS:
+            content = _only_groups(pattern, content)
+    return content
+
+
+def _only_groups(pattern: re.Pattern[bytes], content: bytes) -> bytes:
+    """Leave of each match what its groups hold."""
+    return b"".join(filter(None, pattern.split(content)))
 
 
 def _without_relative_times(content: bytes) -> bytes:
