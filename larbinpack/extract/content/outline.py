@@ -1,6 +1,7 @@
 """A page as a flat list of its containers and runs of text, made in one pass over the tree."""
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ _SHORT_RUN = 200  # characters
 _CODE, _CELL, _H1, _H2, _LESSER_HEADING = range(1, 6)
 _KINDS = {"pre": _CODE, "td ": _CELL, "th ": _CELL, "h1 ": _H1, "h2 ": _H2}
 _KINDS |= dict.fromkeys(("h3 ", "h4 ", "h5 ", "h6 "), _LESSER_HEADING)
+_text_of = attrgetter("text")
 
 
 class Outline:
@@ -35,28 +37,23 @@ class Outline:
         self.parents: list[int] = []  # of each entry
         self.ends: list[int] = []  # the first entry that is not within it
         self.firsts: list[Node] = []  # the container itself, or the first node of the run
-        self.names: list[str] = []
         self.runs: dict[int, Sequence[Node]] = {}
         self.texts: list[str] = []  # of each run
         self.blanks: list[tuple[int, Element]] = []  # elements without text, after their containers' entries
         self.block_cells: list[int] = []  # the cells that are containers
-
         self._cards: list[int] = []  # links with blocks in them
-        self._link_counts: list[int] = []
-        self._link_shares: list[float] = []
-        self._holders, self._marked = _holders(root), set(root.select(_MARKED))
-        self._add_container(0, root, "body")
-        self.names[0] = f"body {root.attr('class') or ''}"[:_MAX_NAME]
-        self.run_names = [self.names[run] for run in self.runs]
-        self.run_entries = np.fromiter(self.runs, np.intp, len(self.runs))
-        self.parent_entries, self.end_entries = np.array([self.parents, self.ends], np.intp)
-        links = np.array([self._link_counts, self._link_shares], np.float64)
-        if self._cards:
-            np.maximum(links, self.flags((entry, True) for entry in self._cards), out=links)
-        self.link_counts: NDArray[np.float64] = links[0]  # of each run
-        self.link_shares: NDArray[np.float64] = np.minimum(links[1], 1)  # of its text
+        self._add_container(0, root, "body", _holders(root))
+        self.run_entries, self.parent_entries, self.end_entries = (
+            np.fromiter(each, np.intp, len(each)) for each in (self.runs, self.parents, self.ends)
+        )
+
+        self.names = _names(root, self.firsts)
+        self.link_counts = np.zeros(len(self.runs))  # of each run
+        self.link_shares = np.zeros(len(self.runs))  # of its text
+        self._look_into_runs()
         self.is_link: Flags = self.link_shares > _LINK_SHARE
-        kinds = np.array([_KINDS.get(name[:3], 0) for name in self.run_names])
+        self.run_names = [self.names[run] for run in self.runs]
+        kinds = np.frombuffer(bytes([_KINDS.get(name[:3], 0) for name in self.run_names]), np.uint8)
         self.is_h1: Flags = kinds == _H1
         self.is_h2: Flags = kinds == _H2
         self.is_heading: Flags = kinds >= _H1
@@ -84,14 +81,12 @@ class Outline:
             entry -= 1
         return entry
 
-    def _add_container(self, parent: int, container: Element, tag: str) -> None:
+    def _add_container(self, parent: int, container: Element, tag: str, holders: set[Node | None]) -> None:
         """The parser limits the depth of a tree, and so of this recursion."""
-        parents, holders, blanks = self.parents, self._holders, len(self.blanks)
-        entry = len(parents)
-        parents.append(parent)
+        entry, blanks = len(self.parents), len(self.blanks)
+        self.parents.append(parent)
         self.ends.append(0)
         self.firsts.append(container)
-        self.names.append(self._name(container, tag))
         loose: list[Node] = []
         for child in container:
             if type(child) is not Element:
@@ -99,76 +94,82 @@ class Outline:
                     loose.append(child)
                 continue
             child_tag = child.tag
-            if not (is_container := child in holders) and child_tag not in _BLOCKS:
+            if not (holds_blocks := child in holders) and child_tag not in _BLOCKS:
                 loose.append(child)
                 continue
             if loose:
-                self._add_loose(entry, loose)
+                self._add_run(entry, loose, "".join(map(_text_of, loose)))
                 loose = []
-            if is_container:
-                self._add_container(entry, child, child_tag)
-            elif text := child.text.strip():
-                self._add_run(entry, (child,), text, self._name(child, child_tag), child.select("a[href]"))
+            # Code is one run, whatever its lines are made of. So is a headline, unless it was left open.
+            if holds_blocks and child_tag != "pre" and (child_tag != "h1" or len(child.text) >= _SHORT_RUN):
+                self._add_container(entry, child, child_tag, holders)
             else:
-                self.blanks.append((entry, child))
+                self._add_run(entry, (child,), child.text)
         if loose:
-            self._add_loose(entry, loose)
-        self.ends[entry] = end = len(parents)
+            self._add_run(entry, loose, "".join(map(_text_of, loose)))
+        self.ends[entry] = end = len(self.parents)
         if end == entry + 1 and entry:  # it holds no text
-            del parents[entry], self.ends[entry], self.firsts[entry], self.names[entry]
+            del self.parents[entry], self.ends[entry], self.firsts[entry]
             self.blanks[blanks:] = [(parent, container)]
         elif tag == "a" and "href" in container.attrs:
             self._cards.append(entry)
         elif tag in CELLS:
             self.block_cells.append(entry)
 
-    def _add_loose(self, parent: int, nodes: list[Node]) -> None:
-        """For the text and inline elements between two blocks."""
-        elements = [node for node in nodes if type(node) is Element]
-        if not (text := "".join([node.text for node in nodes]).strip()):
-            self.blanks += [(parent, element) for element in elements]
-            return
-        links: list[Element] = []
-        for each in elements:
-            links += [each] if each.tag == "a" and "href" in each.attrs else each.select("a[href]")
-        name = self._name(first, first.tag) if type(first := nodes[0]) is Element else "text"
-        self._add_run(parent, nodes, text, name, links)
+    def _add_run(self, parent: int, nodes: Sequence[Node], text: str) -> None:
+        if text := text.strip():
+            entry = len(self.parents)
+            self.runs[entry] = nodes
+            self.parents.append(parent)
+            self.ends.append(entry + 1)
+            self.firsts.append(nodes[0])
+            self.texts.append(" ".join(text.split()) if "\n" in text or "  " in text else text)
+        else:
+            for node in nodes:
+                if type(node) is Element:
+                    self.blanks.append((parent, node))
 
-    def _add_run(
-        self, parent: int, nodes: Sequence[Node], text: str, name: str, links: list[Element]
-    ) -> None:
-        """A short run also bears the name of the first element in it."""
-        if "\n" in text or "  " in text:
-            text = " ".join(text.split())
-        if len(text) < _SHORT_RUN and (inner := nodes[0].find()):
-            name += f" {inner.tag} {inner.attr('class') or ''}"[:_MAX_NAME]
-        linked = " ".join("".join([link.text for link in links]).split()) if links else ""
-        entry = len(self.parents)
-        self.runs[entry] = nodes
-        self.parents.append(parent)
-        self.ends.append(entry + 1)
-        self.firsts.append(nodes[0])
-        self.names.append(name)
-        self.texts.append(text)
-        self._link_counts.append(len(links))
-        self._link_shares.append(len(linked) / len(text))
-
-    def _name(self, element: Element, tag: str) -> str:
-        marks = _marks(element) if element in self._marked else ""
-        return f"{tag} {marks}{element.attr('class') or ''} {element.attr('id') or ''}"[:_MAX_NAME]
+    def _look_into_runs(self) -> None:
+        """Measure their links. A short run also bears the name of the first element in it."""
+        for n, ((entry, nodes), size) in enumerate(zip(self.runs.items(), map(len, self.texts), strict=True)):
+            if size < _SHORT_RUN and (inner := nodes[0].find()):
+                self.names[entry] += f" {inner.tag} {inner.attr('class') or ''}"[:_MAX_NAME]
+            links: list[Element] = []
+            for node in nodes:
+                if type(node) is Element:
+                    if node.tag == "a" and "href" in node.attrs:
+                        links.append(node)
+                    elif node.find():  # much cheaper than a selector, and most have no element in them
+                        links += node.select("a[href]")
+            if links:
+                linked = len(" ".join("".join(map(_text_of, links)).split()))
+                self.link_counts[n], self.link_shares[n] = len(links), linked / size if linked < size else 1
+        if self._cards:
+            is_on_a_card = self.flags((entry, True) for entry in self._cards)
+            np.maximum(self.link_counts, is_on_a_card, out=self.link_counts)
+            self.link_shares[is_on_a_card] = 1
 
 
 def _holders(root: Element) -> set[Node | None]:
-    """Find the containers. Code is one run, whatever its lines are made of, and so is a headline."""
+    """Find the elements with blocks in them."""
     holders: set[Node | None] = {root}
-    parents = {block.parent for block in root.iter_elements(_BLOCKS)}
+    parents = set(map(attrgetter("parent"), root.iter_elements(_BLOCKS)))
     while parents := parents - holders:
         holders |= parents
         parents = {each.parent for each in parents if each is not None}
-    for block in root.iter_elements(("pre", "h1")):
-        if block in holders and (block.tag == "pre" or len(block.text) < _SHORT_RUN):  # or it was left open
-            holders.difference_update(block.iter_elements(include_self=True))
     return holders
+
+
+def _names(root: Element, nodes: list[Node]) -> list[str]:
+    marks = {element: _marks(element) for element in set(root.select(_MARKED)).intersection(nodes)}
+    names = [
+        f"{node.tag} {marks.get(node, '')}{node.attr('class') or ''} {node.attr('id') or ''}"[:_MAX_NAME]
+        if type(node) is Element
+        else "text"
+        for node in nodes
+    ]
+    names[0] = f"body {root.attr('class') or ''}"[:_MAX_NAME]
+    return names
 
 
 def _marks(element: Element) -> str:
