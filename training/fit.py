@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from larbinpack.extract.content.network import ROUNDS, Graph, graph_of, logits
-from larbinpack.extract.content.words import Codes, Indexes, known
+from larbinpack.extract.content.description import describe
+from larbinpack.extract.content.graph import Graph
+from larbinpack.extract.content.network import ROUNDS, logits
+from larbinpack.extract.content.words import Codes, Vocabulary, words_in
 from training.examples import Example
 
 WIDTH = 24
@@ -27,25 +28,14 @@ SET_WEIGHTS = {"mixed": 1.0, "articles": 4.0, "passages": 2.0}
 MOST_NODES = 3000  # larger pages are few, and would take most of the time
 
 
-@dataclass
-class Encoded:
-    example: Example
-    graph: Graph
-    ids: Indexes  # of the words that are known
-    phrases: Indexes  # the one that each is in
-
-
 def fit(examples: list[Example], path: Path) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     random = np.random.default_rng(0)
-    vocabulary = _vocabulary(examples)
-    pages = [
-        Encoded(each, graph_of(each.tree), *known(each.tree.words, vocabulary))
-        for each in examples
-        if len(each.tree.parents) <= MOST_NODES
-    ]
-    weights = _initial_weights(examples[0].tree.numbers.shape[1], len(vocabulary))
+    codes = _common_words(examples)
+    vocabulary = Vocabulary(codes)
+    pages = [each for each in examples if len(each.tree.parents) <= MOST_NODES]
+    weights = _initial_weights(describe(Graph([pages[0].tree])).shape[1], len(codes))
     optimizer = torch.optim.AdamW(weights.values(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
     batches = math.ceil(len(pages) / BATCH)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
@@ -57,7 +47,7 @@ def fit(examples: list[Example], path: Path) -> None:
         for batch in np.array_split(random.permutation(len(pages)), batches):
             optimizer.zero_grad()
             chosen = [pages[n] for n in batch]
-            _loss(_scores(weights, chosen, random), [page.example for page in chosen]).backward()
+            _loss(_scores(weights, vocabulary, chosen, random), chosen).backward()
             torch.nn.utils.clip_grad_norm_(weights.values(), 1.0)
             optimizer.step()
             schedule.step()
@@ -65,15 +55,15 @@ def fit(examples: list[Example], path: Path) -> None:
                 average[name].lerp_(weight.detach(), 5 / (EPOCHS * batches))
     np.savez_compressed(
         path,
-        vocabulary=vocabulary,
+        vocabulary=codes,
         **{name: weight.numpy().astype(np.float16) for name, weight in average.items()},
     )
 
 
-def _vocabulary(examples: list[Example]) -> Codes:
+def _common_words(examples: list[Example]) -> Codes:
     sites = defaultdict(set)
     for example in examples:
-        for word in set(example.tree.words.codes.tolist()):
+        for word in set(words_in(example.tree.names, example.tree.openings).codes.tolist()):
             sites[word].add(example.page.site)
     return np.array(sorted(word for word in sites if len(sites[word]) >= LEAST_SITES), np.uint64)
 
@@ -94,23 +84,18 @@ def _initial_weights(numbers: int, words: int) -> dict[str, Tensor]:
     return {name: weight.requires_grad_() for name, weight in weights.items()}
 
 
-def _scores(weights: dict[str, Tensor], batch: list[Encoded], random: np.random.Generator) -> Tensor:
+def _scores(
+    weights: dict[str, Tensor], vocabulary: Vocabulary, batch: list[Example], random: np.random.Generator
+) -> Tensor:
     """Return a row for each run of the batch, with its score before each round and after the last."""
-    starts = np.cumsum([0, *(len(page.graph.sizes) for page in batch)])
-    graph = _join([page.graph for page in batch], starts)
-    graph.numbers = torch.dropout(graph.numbers, NUMBER_DROPOUT, train=True)
-    trees = [page.example.tree for page in batch]
-    firsts = np.cumsum([0, *(tree.first_opening + len(tree.leaves) for tree in trees)])
-    bags = _bags(weights["vectors"], batch, firsts, random)
-    names = [page.graph.labels + first for page, first in zip(batch, firsts, strict=False)]
-    openings = [np.arange(end - len(tree.leaves), end) for tree, end in zip(trees, firsts[1:], strict=True)]
-    leaves = _tensor([tree.leaves + start for tree, start in zip(trees, starts, strict=False)])
-    words = bags.index_select(0, _tensor(names)).index_add(0, leaves, bags.index_select(0, _tensor(openings)))
-    return torch.cat(logits(weights, graph, words, torch), 1)[leaves]
-
-
-def _tensor(arrays: list[Indexes]) -> Tensor:
-    return torch.from_numpy(np.concatenate(arrays))
+    graph = Graph([page.tree for page in batch])
+    numbers = torch.dropout(torch.from_numpy(describe(graph)).contiguous(), NUMBER_DROPOUT, train=True)
+    bags = _bags(weights["vectors"], vocabulary, graph, random)
+    for name, array in vars(graph).items():
+        if isinstance(array, np.ndarray):
+            setattr(graph, name, torch.from_numpy(array))
+    scores = torch.stack(logits(weights, graph, numbers, bags, torch), 1)
+    return torch.cat([scores[runs] for runs in graph.runs])
 
 
 def _loss(scores: Tensor, examples: list[Example]) -> Tensor:
@@ -130,26 +115,18 @@ def _loss(scores: Tensor, examples: list[Example]) -> Tensor:
     return ((entropy + 1 - f1) * torch.tensor([SET_WEIGHTS[example.page.set] for example in examples])).mean()
 
 
-def _join(graphs: list[Graph], starts: Indexes) -> Graph:
-    joined = {}
-    for field in fields(Graph):
-        arrays = [getattr(graph, field.name) for graph in graphs]
-        if arrays[0].dtype == np.intp:
-            arrays = [array + start for array, start in zip(arrays, starts, strict=False)]
-        joined[field.name] = _tensor(arrays)
-    return Graph(**joined)
-
-
-def _bags(vectors: Tensor, batch: list[Encoded], firsts: Indexes, random: np.random.Generator) -> Tensor:
+def _bags(vectors: Tensor, vocabulary: Vocabulary, graph: Graph, random: np.random.Generator) -> Tensor:
     """Sum each phrase's vectors as the model does, but leave words out, so that none is relied on."""
-    ids = np.concatenate([page.ids for page in batch])
-    phrases = np.concatenate([page.phrases + first for page, first in zip(batch, firsts, strict=False)])
+    ids, phrases = vocabulary.known(graph.words)
+    pages = np.zeros(graph.phrase_count, np.intp)
+    pages[graph.names] = pages[graph.openings] = graph.owners
     # A word is left out of a whole page, or the network would find it again on the next block.
-    stays = random.random((len(batch), len(vectors))) > random.uniform(*WORD_DROPOUT, (len(batch), 1))
-    kept = np.concatenate([words[page.ids] for words, page in zip(stays, batch, strict=True)])
+    count = len(graph.trees)
+    stays = random.random((count, len(vectors))) > random.uniform(*WORD_DROPOUT, (count, 1))
+    kept = stays[pages[phrases], ids]
     ids, phrases = ids[kept], phrases[kept]
-    counts = np.bincount(phrases, minlength=firsts[-1])
-    sums = torch.zeros(firsts[-1], WORD_WIDTH).index_add(
+    counts = np.bincount(phrases, minlength=graph.phrase_count)
+    sums = torch.zeros(graph.phrase_count, WORD_WIDTH).index_add(
         0, torch.from_numpy(phrases), vectors.index_select(0, torch.from_numpy(ids))
     )
     return sums / torch.from_numpy((counts + 1)[:, None] ** 0.5).float()

@@ -6,117 +6,118 @@ NumPy or PyTorch, so that training runs this same code.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
+from larbinpack.extract.content.description import describe
 from larbinpack.extract.content.features import Floats, Tree
-from larbinpack.extract.content.words import Indexes, known
-
-Array = Any  # of NumPy, or of PyTorch
+from larbinpack.extract.content.graph import ROWS, Array, Graph
+from larbinpack.extract.content.words import Indexes, Vocabulary
+from larbinpack.extract.steps import Steps
 
 ROUNDS = 2
-# Products are taken this many rows at a time: BLAS starts threads for larger ones, which then spin.
-ROWS = 32
+_NODES_IN_A_BATCH = 2048  # more would take more memory, and save no more time
 
 
-@dataclass
-class Graph:
-    """A tree's arrays, padded to a multiple of ROWS. Graphs can be joined, by shifting their indexes."""
-
-    numbers: Array
-    sizes: Array
-    below_root: Array
-    labels: Array
-    parents: Array
-    lasts: Array
-    roots: Array
-    previous: Array
-    following: Array
-
-
-def graph_of(tree: Tree) -> Graph:
-    count = len(tree.parents)
-    padded = count + -count % ROWS
-    numbers = np.zeros((padded, tree.numbers.shape[1]), np.float32)
-    numbers[:count] = tree.numbers
-    sizes = np.zeros((padded, 1), np.float32)
-    sizes[tree.leaves, 0] = tree.sizes / 100
-    below_root = np.ones((padded, 1), np.float32)
-    below_root[0] = 0
-    labels, parents, roots = np.zeros((3, padded), np.intp)
-    lasts = np.arange(padded)
-    labels[:count], parents[:count], lasts[:count] = tree.labels, tree.parents, tree.lasts
-    # A node's neighbours are the nearest leaves outside it. The root stands in at either end.
-    leaves = np.concatenate([[0], tree.leaves, [0]])
-    previous = leaves[tree.leaves.searchsorted(np.arange(padded))]
-    following = leaves[tree.leaves.searchsorted(lasts, "right") + 1]
-    return Graph(numbers, sizes, below_root, labels, parents, lasts, roots, previous, following)
-
-
-def logits(weights: Mapping[str, Array], graph: Graph, words: Array, library: ModuleType) -> list[Array]:
-    """Score every node before each round and after the last. `words` is what each node's words say."""
+def logits(
+    weights: Mapping[str, Array], graph: Graph, numbers: Array, bags: Array, library: ModuleType
+) -> list[Array]:
+    """Score `graph.leaves` before each round and after the last. `bags` is what each phrase's words say."""
 
     def take(values: Array, rows: Array) -> Array:
         """Both libraries pick rows slowly by subscript."""
         return values.take(rows, 0) if library is np else values.index_select(0, rows)
 
-    def project(values: Array, name: str) -> Array:
-        return (values.reshape(-1, ROWS, values.shape[1]) @ weights[name]).reshape(len(values), -1)
+    def project(values: Array, matrix: Array) -> Array:
+        return (values.reshape(-1, ROWS, len(matrix)) @ matrix).reshape(-1, matrix.shape[1])
+
+    def running_sums(values: Array) -> Array:
+        """Each tree's begin at zero, or their rounding would depend on the trees before it."""
+        return library.concatenate([values[span].cumsum(0) for span in graph.spans])
 
     def subtree_sums(values: Array) -> Array:
-        through = values.cumsum(0)
+        through = running_sums(values)
         return take(through, graph.lasts) - through + values
 
-    parents, roots = graph.parents, graph.roots
-    votes = graph.sizes**0.5 + 0.05
+    def places(scores: Array) -> Array:
+        """Where each node stands in the likely content."""
+        content = graph.sizes / (1 + library.exp(-scores.clip(-20, 20)))
+        through = running_sums(content)
+        before = through - content
+        held = through[graph.lasts] - before
+        page = held[roots] + 0.1
+        share, earlier = held / page, before / page
+        return library.stack([share, share[parents], earlier, earlier * (1 - earlier - share), ones], 1)
+
+    nodes, parents, roots = graph.nodes, graph.parents, graph.roots
+    votes = graph.sizes[:, None] ** 0.5 + 0.05
     weight_of_a_vote = 1 / subtree_sums(votes)
     grandparents = parents[parents]
     hops = parents, grandparents, grandparents[grandparents]  # each doubles the ancestors that are summed
-    ones = library.ones_like(votes)
-    state = project(library.concatenate([graph.numbers, words, ones], 1), "start").clip(0, None)
-    scores = [project(state, "score0")]
+    ones = library.ones_like(graph.sizes)
+    below_root = (ones * (nodes != roots))[:, None]
+    # The rows that each node hears of `above`, `state` and `inside`, which are laid end to end.
+    speakers = [nodes], [nodes, graph.previous, graph.following], [nodes, parents, roots]
+    rows = library.stack([each + n * len(nodes) for n, group in enumerate(speakers) for each in group], 1)
+
+    words = take(bags, graph.names) + take(bags, graph.openings)
+    state = project(library.concatenate([numbers, words, ones[:, None]], 1), weights["start"]).clip(0, None)
+    scores = [project(state, weights["score0"])[:, 0]]
     for n in range(1, ROUNDS + 1):
         inside = subtree_sums(state * votes) * weight_of_a_vote
-        above = state * graph.below_root
+        above = state * below_root
         for hop in hops:
             above = above + take(above, hop)
-
-        content = graph.sizes / (1 + library.exp(-scores[-1].clip(-20, 20)))
-        held = subtree_sums(content)
-        before = content.cumsum(0) - content
-        page = take(held, roots) + 0.1
-        share, earlier = held / page, (before - take(before, roots)) / page
-        heard = [above, state, take(state, graph.previous), take(state, graph.following)]
-        heard += [inside, take(inside, parents), take(inside, roots)]
-        heard += [share, take(share, parents), earlier, earlier * (1 - earlier - share), ones]
-        hidden = project(library.concatenate(heard, 1), f"hear{n}").clip(0, None)
-        state = state + project(hidden, f"update{n}")
-        scores.append(project(state, f"score{n}"))
+        said, place = library.concatenate([above, state, inside]), places(scores[-1])
+        if n == ROUNDS:  # only the leaves are left to score
+            state, rows, place, *scores = (take(each, graph.leaves) for each in (state, rows, place, *scores))
+        of_rows, of_place = weights[f"hear{n}"][: -place.shape[1]], weights[f"hear{n}"][-place.shape[1] :]
+        heard = project(take(said, rows.reshape(-1)), of_rows) + project(place, of_place)
+        state = state + project(heard.clip(0, None), weights[f"update{n}"])
+        scores.append(project(state, weights[f"score{n}"])[:, 0])
     return scores
 
 
+@dataclass
+class _Batch:
+    trees: list[Tree] = field(default_factory=list)
+    nodes: int = 0
+    scores: list[Floats] = field(default_factory=list)
+
+
 class Model:
-    """Trained weights, with the words that they know."""
+    """Trained weights, with the words that they know. Only one thread may use them."""
 
     def __init__(self, file: IO[bytes]) -> None:
         with np.load(file) as stored:
             arrays = dict(stored)
-        self._vocabulary = arrays.pop("vocabulary")
+        self._vocabulary = Vocabulary(arrays.pop("vocabulary"))
         self._weights = {name: array.astype(np.float32) for name, array in arrays.items()}
+        self._batch = _Batch()
 
-    def score(self, tree: Tree) -> Floats:
-        """Return a logit for each run."""
-        graph, weights, phrases = graph_of(tree), self._weights, tree.first_opening + len(tree.leaves)
-        bags = _bags(weights["vectors"], *known(tree.words, self._vocabulary), phrases)
-        words: Floats = np.take(bags, graph.labels, 0)
-        words[tree.leaves] += bags[tree.first_opening :]
-        scores: Floats = logits(weights, graph, words, np)[-1][tree.leaves, 0]
-        return scores
+    def score(self, tree: Tree) -> Steps[Floats]:
+        """Return a logit for each run. Trees that come during the pause are scored with this one."""
+        if self._batch.nodes > _NODES_IN_A_BATCH:
+            self._batch = _Batch()
+        batch, n = self._batch, len(self._batch.trees)
+        batch.trees.append(tree)
+        batch.nodes += len(tree.parents)
+        yield
+        if batch is self._batch:
+            self._batch = _Batch()
+        batch.scores = batch.scores or self._score_all(batch.trees)
+        return batch.scores[n]
+
+    def _score_all(self, trees: list[Tree]) -> list[Floats]:
+        graph = Graph(trees)
+        bags = _bags(self._weights["vectors"], *self._vocabulary.known(graph.words), graph.phrase_count)
+        scores = logits(self._weights, graph, describe(graph), bags, np)[-1]
+        return [scores[runs] for runs in graph.runs]
 
 
 def _bags(vectors: Floats, ids: Indexes, owners: Indexes, count: int) -> Floats:
@@ -124,7 +125,8 @@ def _bags(vectors: Floats, ids: Indexes, owners: Indexes, count: int) -> Floats:
     sizes = np.bincount(owners, minlength=count)
     bags: Floats = np.zeros((count, vectors.shape[1]), np.float32)
     has_words = sizes.nonzero()[0]
-    bags[has_words] = np.add.reduceat(vectors.take(ids, 0), (sizes.cumsum() - sizes).take(has_words))
+    pairs = vectors.take(ids, 0).view(np.complex64)  # NumPy's time goes by the number of columns
+    bags[has_words] = np.add.reduceat(pairs, (sizes.cumsum() - sizes).take(has_words)).view(np.float32)
     bags /= np.sqrt(sizes[:, None] + 1, dtype=np.float32)
     return bags
 

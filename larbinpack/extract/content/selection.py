@@ -35,8 +35,7 @@ def main_content(document: Document, *, is_whole: bool) -> Steps[Element]:
         return body
     yield
     tree = tree_of(outline, head)
-    yield
-    scores = shipped_model().score(tree)
+    scores = yield from shipped_model().score(tree)
     yield
     verdict = Verdict(outline, tree, scores, head, types)
     yield

@@ -3,6 +3,7 @@
 So "commentList" and "comments" share a word.
 """
 
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -40,11 +41,25 @@ def words_in(names: list[str], texts: list[str]) -> Words:
     codes = windows[starts] & _MASKS.take(ends - starts, mode="clip")
     codes[starts.searchsorted(len(of_names)) :] |= _OF_TEXT
     separators = (np.frombuffer(joined, np.uint8) == 0).nonzero()[0]
-    return Words(codes, separators.searchsorted(starts) - 1)
+    sizes = np.diff(starts.searchsorted(separators), append=len(starts))
+    return Words(codes, np.arange(len(sizes)).repeat(sizes))
 
 
-def known(words: Words, vocabulary: Codes) -> tuple[Indexes, Indexes]:
-    """Return the places of the words that a sorted vocabulary has, and the phrase that each is in."""
-    places = vocabulary.searchsorted(words.codes)
-    found = (vocabulary.take(places, mode="clip") == words.codes).nonzero()[0]
-    return places.take(found), words.phrases.take(found)
+class Vocabulary:
+    """Each word has a slot of its own in a table, which is three times faster than a search.
+
+    The table grows with the square of their number: 4,000 words take 4 MB.
+    """
+
+    def __init__(self, codes: Codes) -> None:
+        self._codes = codes
+        sizes = count(len(codes) ** 2 // 8 + 1)  # one in about fifty of these will do
+        self._size = next(size for size in sizes if np.diff(np.sort(codes % size)).all())
+        self._places = np.zeros(self._size, np.uint16)
+        self._places[codes % self._size] = np.arange(len(codes))
+
+    def known(self, words: Words) -> tuple[Indexes, Indexes]:
+        """Return the places of the words that it has, and the phrase that each is in."""
+        places = self._places.take((words.codes % self._size).astype(np.intp))
+        found = (self._codes.take(places) == words.codes).nonzero()[0]
+        return places.take(found).astype(np.intp), words.phrases.take(found)
