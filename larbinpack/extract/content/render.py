@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from functools import cache, lru_cache, partial
 
 import can_ada
@@ -11,7 +12,7 @@ from turbohtml import Document, Element, Markdown
 from larbinpack.extract.content.document import shows_something
 from larbinpack.extract.content.emphasis import without_tags
 from larbinpack.extract.content.formulas import FORMULA
-from larbinpack.extract.content.tidy import TICK
+from larbinpack.extract.content.tidy import HEADINGS, TICK
 from larbinpack.extract.markup import MASKED_EMAIL
 
 # Marks a heading that only repeats the page's title. Markdown opens with it; text is the article's body.
@@ -26,7 +27,11 @@ _HARMLESS_SCRIPT = re.compile(r"st|nd|rd|th|er|re|ème|TM|SM|\[.*\]|[^\w+−-]*"
 _TAG_END = "\0"
 _CODE = re.compile(r"(```(`*+).*?```\2)", re.DOTALL)
 _LONE_BREAKS = re.compile(r"\n(?:[ >]*+\n)?(?:([ >]*+)\\\n)+")
-_BLANK_LINES = re.compile(r"\n(?: *+(?:\* )?\n){2,}")
+# A blank line after a bare marker ends the item, and what it held may then be read as code.
+_LATE_ITEM = re.compile(r"(\n([ >]*+)(?:[-*]|\d++\.) )(?:\n[ >]*+(?=\n))++(?=\n\2  )")
+_RULES = re.compile(r"\n\n---(?:\n\n---(?=\n))++")
+_LONE_MARKER = re.compile(r"(\n( *+)(?:\*|\d++\.) )(?:\n *+(?=\n))*+\n\2  ++(?!\* |\d++\. )(?=\S)")
+_BLANK_LINES = re.compile(r"\n(?: *+\n){2,}")
 
 
 def _script(element: Element, markdown: str) -> str:
@@ -55,20 +60,28 @@ _MARKDOWN = Markdown(
 
 def to_text(root: Element) -> str:
     root.remove(f"[{HEADLINE}]")
+    _remove_empty_lines(root, lambda line: bool(line.text.strip()))
     for element in list(root.iter_elements(("sup", "sub"))):
         if _changes_meaning(element):
             script = element.text.strip()
             sign = "^" if element.tag == "sup" else "_"
             is_simple = len(script) == 1 or script.lstrip("-−").isdigit()
             element.text = sign + (script if is_simple else f"({script})")
-    # Pictures leave blank lines behind, which only code has a right to.
     text, code = root.to_annotated_text({"pre": ["code"]})
-    parts, done = [], 0
+    parts, done = ["\n"], 0
     for start, end, _ in sorted(code):
         if start >= done:
-            parts += [_BLANK_LINES.sub("\n\n", text[done:start]), text[start:end]]
+            parts[-1] += text[done:start]
+            parts += [text[start:end], ""]
             done = end
-    return "".join([*parts, _BLANK_LINES.sub("\n\n", text[done:])]).lstrip("\n").rstrip()
+    parts[-1] += text[done:]
+    parts[::2] = map(_closed_up, parts[::2])
+    return "".join(parts).lstrip("\n").rstrip()
+
+
+def _closed_up(prose: str) -> str:
+    """Pictures leave blank lines behind, and the renderer begins an item's blocks below its marker."""
+    return _BLANK_LINES.sub("\n\n", _LONE_MARKER.sub(r"\1", prose))
 
 
 def to_markdown(root: Element, base: str) -> str:
@@ -77,6 +90,7 @@ def to_markdown(root: Element, base: str) -> str:
             image.attrs["src"] = source
         else:
             image.extract()
+    _remove_empty_lines(root, shows_something)
     absolute = cache(partial(_absolute, base))
     for link in root.select("a[href]"):
         target = absolute(link.attr("href") or "")
@@ -84,11 +98,11 @@ def to_markdown(root: Element, base: str) -> str:
             link.attrs["href"] = target
         else:
             link.tag = "span"
-    markdown = f"\n{root.to_markdown(_MARKDOWN).replace(_TAG_END, '>')}\n"
+    markdown = f"\n\n{root.to_markdown(_MARKDOWN).replace(_TAG_END, '>')}\n"
     parts = _CODE.split(markdown) if "`" in markdown else [markdown]
     parts[::3] = map(_mended, parts[::3])
     del parts[2::3]  # the further backticks of each fence
-    return "".join(parts).strip("\n")
+    return "".join(parts).strip("\n").removeprefix("---\n\n").removesuffix("\n\n---")
 
 
 def _mended(prose: str) -> str:
@@ -100,7 +114,14 @@ def _mended(prose: str) -> str:
         parts[:-1:2] = [before.removesuffix("  ") for before in parts[:-1:2]]
         parts[1::2] = [f"\n{quotes.rstrip()}\n" for quotes in parts[1::2]]
         prose = "".join(parts)
-    return re.sub(r"\n\n\n+", "\n\n", prose)
+    return _RULES.sub("\n\n---", re.sub(r"\n\n\n+", "\n\n", _LATE_ITEM.sub(r"\1", prose)))
+
+
+def _remove_empty_lines(root: Element, is_filled: Callable[[Element], bool]) -> None:
+    """A numbered item stays, so that those after it keep their numbers."""
+    for line in list(root.iter_elements((*HEADINGS, "li", "blockquote"))):
+        if not (is_filled(line) or line.matches("ol > li")):
+            line.extract()
 
 
 def base_of(document: Document, url: str) -> str:

@@ -5,7 +5,6 @@ import re
 from turbohtml import Element, Text
 
 from larbinpack.extract.content.code import rewrite_code
-from larbinpack.extract.content.document import shows_something
 from larbinpack.extract.content.formulas import rewrite_formulas
 from larbinpack.extract.content.tables import rewrite_tables
 
@@ -57,14 +56,6 @@ def tidy(root: Element) -> None:
             if type(node) is Text and "\xa0" in node.data:
                 node.data = node.data.replace("\xa0", " ")
     rewrite_tables(root)
-    _remove_empty_lines(root)
-
-
-def _remove_empty_lines(root: Element) -> None:
-    """A numbered item stays, so that those after it keep their numbers."""
-    for line in list(root.iter_elements((*HEADINGS, "li"))):
-        if not (shows_something(line) or line.matches("ol > li")):
-            line.extract()
 
 
 def _set_spans_apart(root: Element) -> None:

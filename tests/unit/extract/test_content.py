@@ -346,6 +346,51 @@ def test_a_break_on_an_empty_line_leaves_no_backslash(html, markdown):
     assert Content(html, URL, "body").markdown == markdown
 
 
+@pytest.mark.parametrize(
+    ("html", "markdown"),
+    [
+        ("<ul><li>X<h3>a</h3>", "- \n  ### a"),
+        ("<ol start=10><li>X<pre>a</pre>", "10. \n    ```\n    a\n    ```"),
+        ("<blockquote><ul><li>X<h3>a</h3>", "> - \n>   ### a"),
+        ("<ul><li>X<ul><li>X<h3>a</h3>", "- \n  - \n    ### a"),
+        ("<ol><li>X</ol><p>a", "1. \n   \n\na"),
+    ],
+)
+def test_a_list_item_that_opens_with_an_empty_block_keeps_what_follows(html, markdown):
+    assert Content(html.replace("X", "<a href=/x><div></div></a>"), URL, "body").markdown == markdown
+
+
+@pytest.mark.parametrize(
+    ("html", "markdown"),
+    [
+        ("<hr><hr><p>a<hr><div></div><hr><hr><p>b<hr><hr>", "a\n\n---\n\nb"),
+        ("<p>---<p>---", "\\---\n\n\\---"),
+        ("<pre>a\n\n---\n\n---\nb</pre>", "```\na\n\n---\n\n---\nb\n```"),
+    ],
+)
+def test_a_rule_stands_only_between_two_things(html, markdown):
+    assert Content(html, URL, "body").markdown == markdown
+
+
+@pytest.mark.parametrize("opening", ["<h2>", "<ul><li>", "<blockquote>"])
+def test_a_placeholder_for_a_picture_leaves_no_empty_line(opening):
+    assert Content(f"<p>a</p>{opening}<img src=data:,>", URL, "body").markdown == "a"
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<ul><li><p>a<li><img src=i.png><li><img src=i.png><p>b<p>c<li><img src=i.png>", "* a\n* b\n  c"),
+        ("<ol><li><p>a<li><li><p>b", "1. a\n2. \n3. b"),
+        ("<ul><li><ul><li><p>a", "* \n  * a"),
+        ("<p>a<p>*", "a\n\n*"),
+        ("<pre>a\n* \n  b</pre>", "a\n* \n  b"),
+    ],
+)
+def test_text_has_a_marker_on_the_line_of_its_words(html, text):
+    assert Content(html, URL, "body").text == text
+
+
 def test_a_headline_that_holds_blocks_keeps_its_words():
     html = f"<div>{LINKS}</div><h1>Harbour API<span><pre> 1.0 </pre></span></h1>{ARTICLE}"
     assert Content(html, URL).markdown.startswith("# Harbour API")
