@@ -53,7 +53,11 @@ class Tree:
     sizes: Floats  # its bytes
     openings: list[str]
     is_price: Flags
-    is_described: Flags  # the page's description quotes it
+
+    @property
+    def is_described(self) -> Flags:
+        """The page's description quotes the run."""
+        return np.asarray(self.counts[_DESCRIBED], bool)
 
 
 def tree_of(outline: Outline, head: PageHead) -> Tree:
@@ -87,7 +91,6 @@ def tree_of(outline: Outline, head: PageHead) -> Tree:
         sizes=sizes,
         openings=[text[:_OPENING] for text in outline.texts],
         is_price=is_price,
-        is_described=counts[_DESCRIBED] > 0,
     )
 
 

@@ -86,7 +86,6 @@ def logits(
 @dataclass
 class _Batch:
     trees: list[Tree] = field(default_factory=list)
-    nodes: int = 0
     scores: list[Floats] = field(default_factory=list)
 
 
@@ -102,11 +101,10 @@ class Model:
 
     def score(self, tree: Tree) -> Steps[Floats]:
         """Return a logit for each run. Trees that come during the pause are scored with this one."""
-        if self._batch.nodes > _NODES_IN_A_BATCH:
+        if sum(len(each.parents) for each in self._batch.trees) > _NODES_IN_A_BATCH:
             self._batch = _Batch()
         batch, n = self._batch, len(self._batch.trees)
         batch.trees.append(tree)
-        batch.nodes += len(tree.parents)
         yield
         if batch is self._batch:
             self._batch = _Batch()

@@ -136,11 +136,12 @@ class Outline:
                 self.names[entry] += f" {inner.tag} {inner.attr('class') or ''}"[:_MAX_NAME]
             links: list[Element] = []
             for node in nodes:
-                if type(node) is Element:
-                    if node.tag == "a" and "href" in node.attrs:
-                        links.append(node)
-                    elif node.find():  # much cheaper than a selector, and most have no element in them
-                        links += node.select("a[href]")
+                if type(node) is not Element:
+                    continue
+                if node.tag == "a" and "href" in node.attrs:
+                    links.append(node)
+                elif node.find():  # much cheaper than a selector, and most have no element in them
+                    links += node.select("a[href]")
             if links:
                 linked = len(" ".join("".join(map(_text_of, links)).split()))
                 self.link_counts[n], self.link_shares[n] = len(links), linked / size if linked < size else 1

@@ -82,9 +82,10 @@ class Shop:
 
     def description(self, kept: Flags) -> list[int]:
         """The run that the page's own description quotes, unless such a run is kept already."""
-        if not self._tree.is_described.any() or (self._tree.is_described & kept).any():
+        is_described = self._tree.is_described
+        if not is_described.any() or (is_described & kept).any():
             return []
-        return [int((self._tree.sizes * self._tree.is_described).argmax())]
+        return [int((self._tree.sizes * is_described).argmax())]
 
     def goods(self, kept: Flags, scores: Floats) -> Flags:
         """The names and prices on the cards."""
