@@ -120,8 +120,12 @@ def _mended(prose: str) -> str:
 def _remove_empty_lines(root: Element, is_filled: Callable[[Element], bool]) -> None:
     """A numbered item stays, so that those after it keep their numbers."""
     for line in list(root.iter_elements((*HEADINGS, "li", "blockquote"))):
-        if not (is_filled(line) or line.matches("ol > li")):
+        if is_filled(line) or line.matches("ol > li"):
+            continue
+        if line.matches("ul > li"):
             line.extract()
+        else:
+            line.replace_with(Element("div"))  # or the words on either side would join
 
 
 def base_of(document: Document, url: str) -> str:

@@ -372,9 +372,13 @@ def test_a_rule_stands_only_between_two_things(html, markdown):
     assert Content(html, URL, "body").markdown == markdown
 
 
-@pytest.mark.parametrize("opening", ["<h2>", "<ul><li>", "<blockquote>"])
-def test_a_placeholder_for_a_picture_leaves_no_empty_line(opening):
-    assert Content(f"<p>a</p>{opening}<img src=data:,>", URL, "body").markdown == "a"
+@pytest.mark.parametrize(
+    "line", ["<h2>{}</h2>", "<ul><li>{}</ul>", "<li>{}</li>", "<blockquote>{}</blockquote>"]
+)
+@pytest.mark.parametrize("filling", ["", "<br>", "<img src=data:,>"])
+def test_an_empty_line_leaves_only_a_gap(line, filling):
+    content = Content(f"a{line.format(filling)}b", URL, "body")
+    assert (content.text.split(), content.markdown) == (["a", "b"], "a\n\nb")
 
 
 @pytest.mark.parametrize(
