@@ -11,6 +11,7 @@ import turbohtml
 from turbohtml import Document, Element, Text
 
 from larbinpack.extract.chunks import name_of
+from larbinpack.extract.content.blocks import take_out
 from larbinpack.extract.content.document import flatten, parse, settle
 from larbinpack.extract.content.frames import is_only_a_frame
 from larbinpack.extract.content.manuals import content_of_manual
@@ -113,7 +114,7 @@ class Content:
         excluded = self._document.select(self._exclude) if self._exclude else []
         covered: set[Element] = set()
         for element in _outermost(excluded, covered):
-            element.extract()
+            take_out(element)
         if self._select is not None:
             parts = [Element("div", children=[copy.copy(match)]) for match in _outermost(matches, covered)]
             root = Element("div", children=parts)

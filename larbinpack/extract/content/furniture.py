@@ -7,6 +7,8 @@ from itertools import islice
 
 from turbohtml import Element
 
+from larbinpack.extract.content.blocks import take_out
+
 NAMES_KEPT = 8192  # a site's pages share their class names, and many sites take turns
 
 _DECLARED = (
@@ -50,7 +52,9 @@ def remove_navigation(root: Element) -> None:
     sizes = list(map(_size, declared))
     page = _size_up_to(root, 2 * max(sizes))
     # What holds most of the page is a wrapper, whatever it says: an unclosed <nav>, say.
-    removed = [element.extract() for element, size in zip(declared, sizes, strict=True) if 2 * size <= page]
+    removed = [element for element, size in zip(declared, sizes, strict=True) if 2 * size <= page]
+    for element in removed:
+        take_out(element)
     if not next(root.stripped_strings, ""):
         root.extend(removed)  # the page has nothing else
 
@@ -89,10 +93,10 @@ def _remove_cookie_banners(root: Element) -> None:
     buttons = [each for each in suspects if each.tag == "button" and _ACCEPT.match(each.text)]
     for element in suspects:
         if element.tag != "button" and _is_named_banner(element):
-            element.extract()
+            take_out(element)
     for button in buttons[:_MOST_ACCEPT_BUTTONS]:
         if not button.closest("main, article, [role=main]") and (notice := next(_notices(button), None)):
-            notice.extract()
+            take_out(notice)
 
 
 def _is_named_banner(element: Element) -> bool:

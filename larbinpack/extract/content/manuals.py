@@ -2,6 +2,7 @@
 
 from turbohtml import Document, Element
 
+from larbinpack.extract.content.blocks import take_out
 from larbinpack.extract.content.document import flatten
 from larbinpack.extract.content.furniture import is_clutter, remove_navigation
 from larbinpack.extract.content.tidy import PERMALINK_SIGNS
@@ -21,7 +22,7 @@ def content_of_manual(document: Document) -> Element | None:
     for element in list(part.iter_elements(_CONTAINERS)):
         name = f"{element.tag} {element.attr('class') or ''} {element.attr('id') or ''}"
         if is_clutter(name) and _is_mostly_links(element) and not element.select_one("h1, pre"):
-            element.extract()
+            take_out(element)
     return part
 
 

@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from turbohtml import Element, Node, Text
 
+from larbinpack.extract.content.blocks import BLOCKS
+
 Flags = NDArray[np.bool_]
 
-# List items are not among them, so that a plain list is one run and is kept or dropped whole.
-_BLOCK_TAGS = """address article aside blockquote center details div dl fieldset figcaption figure footer form
-h1 h2 h3 h4 h5 h6 header main nav ol p pre section summary table td th ul"""
-_BLOCKS = frozenset(_BLOCK_TAGS.split())
 CELLS = ("td", "th")
 _MARKED = "[role], [itemprop], [hidden], [aria-hidden=true], [style*=none]"
 _MAX_NAME = 100
@@ -94,7 +92,7 @@ class Outline:
                     loose.append(child)
                 continue
             child_tag = child.tag
-            if not (holds_blocks := child in holders) and child_tag not in _BLOCKS:
+            if not (holds_blocks := child in holders) and child_tag not in BLOCKS:
                 loose.append(child)
                 continue
             if loose:
@@ -154,7 +152,7 @@ class Outline:
 def _holders(root: Element) -> set[Node | None]:
     """Find the elements with blocks in them."""
     holders: set[Node | None] = {root}
-    parents = set(map(attrgetter("parent"), root.iter_elements(_BLOCKS)))
+    parents = set(map(attrgetter("parent"), root.iter_elements(BLOCKS)))
     while parents := parents - holders:
         holders |= parents
         parents = {each.parent for each in parents if each is not None}

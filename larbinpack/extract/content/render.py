@@ -9,6 +9,7 @@ from functools import cache, lru_cache, partial
 import can_ada
 from turbohtml import Document, Element, Markdown
 
+from larbinpack.extract.content.blocks import take_out
 from larbinpack.extract.content.document import shows_something
 from larbinpack.extract.content.emphasis import without_tags
 from larbinpack.extract.content.formulas import FORMULA
@@ -120,12 +121,8 @@ def _mended(prose: str) -> str:
 def _remove_empty_lines(root: Element, is_filled: Callable[[Element], bool]) -> None:
     """A numbered item stays, so that those after it keep their numbers."""
     for line in list(root.iter_elements((*HEADINGS, "li", "blockquote"))):
-        if is_filled(line) or line.matches("ol > li"):
-            continue
-        if line.matches("ul > li"):
-            line.extract()
-        else:
-            line.replace_with(Element("div"))  # or the words on either side would join
+        if not (is_filled(line) or line.matches("ol > li")):
+            take_out(line)
 
 
 def base_of(document: Document, url: str) -> str:

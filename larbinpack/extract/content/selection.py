@@ -6,6 +6,7 @@ from turbohtml import Document, Element, Node
 
 from larbinpack.extract import jsonld
 from larbinpack.extract.content import shop_markup
+from larbinpack.extract.content.blocks import take_out
 from larbinpack.extract.content.document import flatten, head_of, types_of
 from larbinpack.extract.content.features import Floats, tree_of
 from larbinpack.extract.content.furniture import remove_furniture
@@ -61,15 +62,15 @@ def _prune(outline: Outline, kept: Flags, sizes: Floats) -> None:
             block.clear()  # or the cells after it would move to other columns
         elif entry in outline.runs:
             for node in outline.runs[entry]:
-                node.extract()
+                take_out(node)
         elif is_mostly_kept[outline.parents[entry]] and (picture := _captioned_picture(block)):
             block.replace_with(Element("p", children=[picture]))
         else:
-            block.extract()
+            take_out(block)
     loses_pictures = ((wanted > 0) & ~is_mostly_kept).tolist()
     for parent, blank in outline.blanks:
         if loses_pictures[parent] and blank.tag not in CELLS:
-            blank.extract()
+            take_out(blank)
 
 
 def _captioned_picture(block: Node) -> Element | None:

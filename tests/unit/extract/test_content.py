@@ -377,8 +377,8 @@ def test_a_rule_stands_only_between_two_things(html, markdown):
 )
 @pytest.mark.parametrize("filling", ["", "<br>", "<img src=data:,>"])
 def test_an_empty_line_leaves_only_a_gap(line, filling):
-    content = Content(f"a{line.format(filling)}b", URL, "body")
-    assert (content.text.split(), content.markdown) == (["a", "b"], "a\n\nb")
+    content = Content(f"A{line.format(filling)}B", URL, "body")
+    assert (content.text.split(), content.markdown) == (["A", "B"], "A\n\nB")
 
 
 @pytest.mark.parametrize(
@@ -393,6 +393,27 @@ def test_an_empty_line_leaves_only_a_gap(line, filling):
 )
 def test_text_has_a_marker_on_the_line_of_its_words(html, text):
     assert Content(html, URL, "body").text == text
+
+
+@pytest.mark.parametrize(
+    ("clutter", "between"),
+    [
+        ("<nav><a href=/>Home</a></nav>", "\n\n"),
+        ("<!-- ad --><div class=advertisement><a href=/ad>Advertisement</a></div> <!-- end -->", "\n\n"),
+        ("<div id=cookie-banner>We use cookies</div>", "\n\n"),
+        ("<div class=x>One</div><span class=x><p>Two</p></span>", "\n\n"),
+        ("<sup class=x>[1]</sup>", ""),
+    ],
+)
+def test_only_a_block_that_is_taken_out_leaves_a_gap(clutter, between):
+    words = "Green tea is steeped briefly, in water well below the boil, and then it is poured. " * 5
+    html = f"<div>{LINKS}</div><article><h1>Tea</h1>{words}Before{clutter}After. {words}</article>"
+    assert f"Before{between}After" in Content(html, URL, exclude=".x").markdown
+
+
+def test_a_sentence_goes_on_after_a_block_that_is_taken_out():
+    html = "<div>Green tea<div class=tip>A drink</div>is <b>steeped</b>.</div>"
+    assert Content(html, URL, "body", ".tip").markdown == "Green tea is **steeped**."
 
 
 def test_a_headline_that_holds_blocks_keeps_its_words():
