@@ -32,4 +32,7 @@ def _inline_neighbour(siblings: Iterator[Node]) -> Node | None:
 
 
 def _breaks_line(node: Node) -> bool:
-    return type(node) is Element and any(node.iter_elements(_NOT_INLINE, include_self=True))
+    """Code has line breaks of its own."""
+    if type(node) is not Element:
+        return False
+    return any(node.iter_elements(_NOT_INLINE, include_self=True)) and node.closest("pre *") is None

@@ -60,7 +60,8 @@ _MARKDOWN = Markdown(
 
 
 def to_text(root: Element) -> str:
-    root.remove(f"[{HEADLINE}]")
+    for headline in root.select(f"[{HEADLINE}]"):
+        take_out(headline)
     _remove_empty_lines(root, lambda line: bool(line.text.strip()))
     for element in list(root.iter_elements(("sup", "sub"))):
         if _changes_meaning(element):

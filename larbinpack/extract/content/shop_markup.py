@@ -8,6 +8,7 @@ import turbohtml
 from turbohtml import Element, Node, Text
 
 from larbinpack.extract import jsonld
+from larbinpack.extract.content.blocks import take_out
 from larbinpack.extract.content.features import PRICE
 
 _LEAST_DESCRIPTION = 80  # characters
@@ -25,11 +26,11 @@ def say_once(root: Element) -> None:
         if (words := set(_WORD.findall(shown.text))) and (
             _repeats(words, shown.previous_siblings) or _repeats(words, shown.next_siblings)
         ):
-            shown.extract()
+            take_out(shown)
     for label in root.select(_SPOKEN_LABELS):
         # What is shown of a price may be in pieces, so that this is the only place where it is whole.
         if label.attr("aria-hidden") == "true" or not PRICE.search(label.text):
-            label.extract()
+            take_out(label)
 
 
 def add_description(root: Element, json_ld: list[str]) -> None:

@@ -3,6 +3,9 @@ import json
 import pytest
 
 from larbinpack.extract.content import Content, check_selector
+from larbinpack.extract.content.document import parse
+from larbinpack.extract.content.render import HEADLINE, to_text
+from larbinpack.extract.content.shop_markup import say_once
 
 URL = "https://site.test/docs/page.html"
 PROSE = "Green tea is steeped briefly, in water well below the boil. " * 5
@@ -414,6 +417,22 @@ def test_only_a_block_that_is_taken_out_leaves_a_gap(clutter, between):
 def test_a_sentence_goes_on_after_a_block_that_is_taken_out():
     html = "<div>Green tea<div class=tip>A drink</div>is <b>steeped</b>.</div>"
     assert Content(html, URL, "body", ".tip").markdown == "Green tea is **steeped**."
+
+
+def test_a_block_that_is_taken_out_of_code_leaves_its_lines_as_they_are():
+    html = "<pre>x = 1\n<div class=n>2</div>y = 2\n<div class=n>3</div>Z = 3</pre>"
+    assert Content(html, URL, "body", ".n").text == "x = 1\ny = 2\nZ = 3"
+
+
+def test_the_words_round_a_headline_that_text_leaves_out_stay_apart():
+    root = parse(f"Before<div {HEADLINE}><h1>Tea</h1></div>After", xhtml=False).select_one("body")
+    assert to_text(root) == "Before\n\nAfter"
+
+
+def test_the_words_round_a_shops_spoken_label_stay_apart():
+    html = "<div class=price>Was<div class=sr-only>Old price</div>Now<p aria-hidden=true>Now</p>$5</div>"
+    say_once(root := parse(html, xhtml=False).select_one("body"))
+    assert to_text(root).split() == ["Was", "Now", "$5"]
 
 
 def test_a_headline_that_holds_blocks_keeps_its_words():
